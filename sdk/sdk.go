@@ -1,0 +1,96 @@
+// Package sdk is what a Waypost handler imports.
+//
+// A handler is a main package that registers one function:
+//
+//	func init() { sdk.Handle(handle) }
+//	func main() {}
+//
+//	func handle(m *sdk.Message) error {
+//		m.Header.Set("Checked-By", m.Property("name"))
+//		return nil
+//	}
+//
+// `waypost build` compiles it to Wasm. The package also builds natively, so
+// that `go test` can run a handler through package sdktest.
+package sdk
+
+import (
+	"errors"
+
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// Handler works on one message. Its result decides what happens next:
+//
+//   - nil: the message goes on, changed, to the next handler.
+//   - [Drop]: the message is deleted.
+//   - [Reject]: the original goes to the exception destination.
+//   - [Retry]: the original is mediated again after a wait.
+//   - any other error, or a panic: the original goes to the exception destination.
+//
+// Extra sends are made in the first three cases only. Drop, Reject and Retry
+// may be wrapped. A handler can run more than once for one message, and its
+// package variables can be reset between any two messages.
+type Handler func(m *Message) error
+
+var registered Handler
+
+// Handle sets the module's handler. Call it from init: main does not run.
+func Handle(h Handler) { registered = h }
+
+// Drop deletes the message when a handler returns it.
+var Drop error = &verdict{abi.Drop, errors.New("message dropped")} //nolint:errname,staticcheck // reads as `return sdk.Drop`
+
+// Reject returns the error that sends the original message to the exception
+// destination, with reason as its Bus-Exception-Reason.
+func Reject(reason string) error { return &verdict{abi.Reject, errors.New(reason)} }
+
+// Retry returns the error that has the message mediated again after a wait.
+// Later messages wait too, so order holds.
+func Retry(err error) error {
+	if err == nil {
+		err = errors.New("the handler asked for a retry")
+	}
+	return &verdict{abi.Retry, err}
+}
+
+type verdict struct {
+	outcome abi.Outcome
+	cause   error
+}
+
+func (v *verdict) Error() string { return v.cause.Error() }
+func (v *verdict) Unwrap() error { return v.cause }
+
+// Invoke runs h on one message. It is for hosts; tests use package sdktest.
+// The handler may change header and body in place.
+func Invoke(h Handler, host abi.Host, header abi.Header, body []byte) abi.Result {
+	m := &Message{Body: body, Header: Header{lines: header}, host: host}
+	res := resultOf(h(m))
+	if !res.Outcome.KeepsSends() {
+		return res
+	}
+	if res.Outcome == abi.Pass {
+		if m.Header.err != nil {
+			return resultOf(m.Header.err)
+		}
+		res.Header, res.Body = m.Header.lines, m.Body
+	}
+	var err error
+	if res.Sends, err = m.appendSends(nil); err != nil {
+		return resultOf(err)
+	}
+	return res
+}
+
+func resultOf(err error) abi.Result {
+	if err == nil {
+		return abi.Result{}
+	}
+	res := abi.Result{Outcome: abi.Fail, Detail: err.Error()}
+	var v *verdict
+	if errors.As(err, &v) {
+		res.Outcome = v.outcome
+	}
+	return res
+}
