@@ -1,0 +1,51 @@
+package runtime
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const (
+	cacheKeep = 64        // modules
+	cacheBusy = time.Hour // newer ones stay too, so that a large bus never evicts its own
+)
+
+// Cache is a folder for compiled modules, safe to delete at any time. It holds
+// machine code that the bus runs, so only its owner may write to it. "" is none.
+type Cache string
+
+// folder gives each module its own folder, so that one can be discarded alone.
+func (c Cache) folder(wasm []byte) string {
+	if c == "" {
+		return ""
+	}
+	sum := sha256.Sum256(wasm)
+	dir := filepath.Join(string(c), hex.EncodeToString(sum[:16]))
+	if now := time.Now(); os.Chtimes(dir, now, now) != nil {
+		c.prune()
+	}
+	return dir
+}
+
+func (c Cache) discard(dir string) { _ = os.RemoveAll(dir) }
+
+// prune removes the modules that have gone unused for longest.
+func (c Cache) prune() {
+	entries, _ := os.ReadDir(string(c))
+	var infos []os.FileInfo
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, info := range infos[min(len(infos), cacheKeep):] {
+		if time.Since(info.ModTime()) > cacheBusy {
+			c.discard(filepath.Join(string(c), info.Name()))
+		}
+	}
+}
