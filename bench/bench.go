@@ -1,0 +1,167 @@
+// Package bench measures a bus from producer to consumer, beside the
+// hand-written JetStream loop that it replaces.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	defaultMessages = 300_000
+	defaultBytes    = 512 << 20
+)
+
+// Options say what to measure.
+type Options struct {
+	Binary   string // the waypost binary
+	Dir      string // data goes under here; the default is Cache
+	Cache    string
+	Only     string
+	Profile  string
+	Size     int
+	Messages int // 0 picks a number that suits Size
+	Rounds   int
+	Progress io.Writer
+}
+
+// Report holds medians over the rounds.
+type Report struct {
+	Size    int           `json:"size"`
+	Rounds  int           `json:"rounds"`
+	Cores   int           `json:"cores"`
+	Fsync   time.Duration `json:"fsync_ns"`
+	Systems []Result      `json:"systems"`
+	Ratios  []Ratio       `json:"ratios"`
+}
+
+// Result is one system's figures.
+type Result struct {
+	Name   string        `json:"name"`
+	Rate   float64       `json:"messages_per_second"`
+	Median time.Duration `json:"idle_median_ns"`
+	P99    time.Duration `json:"idle_p99_ns"`
+}
+
+// Ratio is one system's rate over another's.
+type Ratio struct {
+	Of    string  `json:"of"`
+	To    string  `json:"to"`
+	Ratio float64 `json:"ratio"`
+}
+
+// Run measures each system in turn, round after round, so that a slow spell of
+// the machine falls on all of them.
+func Run(ctx context.Context, o Options) (Report, error) {
+	r := Report{Size: o.Size, Rounds: o.Rounds, Cores: runtime.GOMAXPROCS(0)}
+	chosen := slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return !strings.Contains(s.name, o.Only) })
+	if len(chosen) == 0 {
+		return r, fmt.Errorf("no system's name holds %q", o.Only)
+	}
+	// Not the temporary folder by choice: that is often in memory, where an fsync is free.
+	parent := cmp.Or(o.Dir, o.Cache, os.TempDir())
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return r, err
+	}
+	dir, err := os.MkdirTemp(parent, "bench-")
+	if err != nil {
+		return r, err
+	}
+	defer os.RemoveAll(dir)
+	if err := buildHandlers(ctx, dir); err != nil {
+		return r, err
+	}
+	if r.Fsync, err = timeFsync(dir); err != nil {
+		return r, err
+	}
+
+	rounds := map[string][]Result{}
+	for round := 1; round <= o.Rounds; round++ {
+		for _, s := range chosen {
+			res, err := s.measure(ctx, o, dir)
+			if err != nil {
+				return r, fmt.Errorf("%s: %w", s.name, err)
+			}
+			fmt.Fprintf(o.Progress, "round %d: %s: %.0f messages/s, idle median %s\n", round, s.name, res.Rate, res.Median.Round(time.Microsecond))
+			rounds[s.name] = append(rounds[s.name], res)
+		}
+	}
+	r.summarize(chosen, rounds)
+	return r, nil
+}
+
+func (r *Report) summarize(chosen []system, rounds map[string][]Result) {
+	rates := map[string]float64{}
+	for _, s := range chosen {
+		all := rounds[s.name]
+		rates[s.name] = median(all, func(r Result) float64 { return r.Rate })
+		r.Systems = append(r.Systems, Result{
+			Name: s.name, Rate: rates[s.name],
+			Median: median(all, func(r Result) time.Duration { return r.Median }),
+			P99:    median(all, func(r Result) time.Duration { return r.P99 }),
+		})
+	}
+	for _, pair := range comparisons {
+		if of, to := rates[pair[0]], rates[pair[1]]; of > 0 && to > 0 {
+			r.Ratios = append(r.Ratios, Ratio{Of: pair[0], To: pair[1], Ratio: of / to})
+		}
+	}
+}
+
+func median[T any, V cmp.Ordered](items []T, value func(T) V) V {
+	sorted := slices.SortedFunc(slices.Values(items), func(a, b T) int { return cmp.Compare(value(a), value(b)) })
+	return value(sorted[len(sorted)/2])
+}
+
+func (s system) measure(ctx context.Context, o Options, parent string) (res Result, err error) {
+	dir, err := os.MkdirTemp(parent, "system-")
+	if err != nil {
+		return res, err
+	}
+	defer os.RemoveAll(dir)
+	url, stop, err := s.start(ctx, o, dir)
+	if err != nil {
+		return res, err
+	}
+	defer stop()
+	d, err := newDriver(ctx, url, s.route, o.Size)
+	if err != nil {
+		return res, err
+	}
+	defer d.close()
+
+	all := cmp.Or(o.Messages, min(defaultMessages, defaultBytes/o.Size))
+	if res.Median, res.P99, err = d.idleLatency(ctx, min(idleSamples, max(all/10, 10))); err != nil {
+		return res, err
+	}
+	n := max(all/s.share, min(all, 200))
+	took, err := d.pass(ctx, n)
+	res.Rate = float64(n) / took.Seconds()
+	return res, err
+}
+
+func timeFsync(dir string) (time.Duration, error) {
+	f, err := os.CreateTemp(dir, "fsync-")
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	times := make([]time.Duration, 101)
+	for i := range times {
+		started := time.Now()
+		_, err := f.Write(make([]byte, 256))
+		if err := errors.Join(err, f.Sync()); err != nil {
+			return 0, err
+		}
+		times[i] = time.Since(started)
+	}
+	return median(times, func(d time.Duration) time.Duration { return d }), nil
+}

@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/waypost-bus/waypost/scaffold"
+)
+
+//go:embed upper/handler.go
+var handlers embed.FS
+
+// The systems' names.
+const (
+	mediated = "waypost"
+	loopOff  = "native loop, fsync off"
+	loopOn   = "native loop, fsync on"
+)
+
+// system is one thing to measure: a bus with a definition, or else the loop.
+type system struct {
+	name       string
+	definition string
+	fsync      bool
+	share      int // it gets this part of the messages, to keep slow ones short
+	route      route
+}
+
+var (
+	receiver  = []string{"receive"}
+	loopRoute = route{subject: "in", stream: "out", consumers: receiver, upper: true}
+)
+
+var systems = []system{
+	{name: loopOff, share: 1, route: loopRoute},
+	{name: loopOn, fsync: true, share: 40, route: loopRoute},
+	{
+		name: mediated, share: 1, route: route{subject: "bus.send.orders", stream: "Q_orders", consumers: receiver, upper: true},
+		definition: `
+[[handler]]
+name = "upper"
+module = "../upper.wasm"
+
+[[queue]]
+name = "orders"
+mediation = "upper"
+`},
+}
+
+// comparisons are the ratios worth reporting.
+var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}}
+
+func buildHandlers(ctx context.Context, dir string) error {
+	if err := os.CopyFS(dir, handlers); err != nil {
+		return err
+	}
+	// A module of its own, in case dir lies inside someone else's.
+	if err := os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module bench\n\ngo 1.24\n"), 0o600); err != nil {
+		return err
+	}
+	return scaffold.Build(ctx, filepath.Join(dir, "upper"), filepath.Join(dir, "upper.wasm"))
+}
+
+// start runs the system in a process of its own, with its data in dir.
+func (s system) start(ctx context.Context, o Options, dir string) (url string, stop func(), err error) {
+	args := []string{LoopCommand, fmt.Sprint("--fsync=", s.fsync), dir}
+	if s.definition != "" {
+		file := filepath.Join(dir, "waypost.toml")
+		if err := os.WriteFile(file, []byte("[bus]\nlisten = \"127.0.0.1:0\"\n"+s.definition), 0o600); err != nil {
+			return "", nil, err
+		}
+		args = []string{"run", "-c", file, "--cpu-profile=" + o.Profile}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	cmd := exec.CommandContext(ctx, o.Binary, args...)
+	cmd.Env = append(os.Environ(), "WAYPOST_CACHE="+filepath.Join(filepath.Dir(dir), "cache"))
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 15*time.Second
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	out, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		cancel()
+		return "", nil, err
+	}
+	stop = func() { cancel(); _ = cmd.Wait() }
+	line, err := bufio.NewReader(out).ReadString('\n')
+	if err != nil {
+		stop()
+		return "", nil, fmt.Errorf("it did not start: %s", bytes.TrimSpace(log.Bytes()))
+	}
+	return strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), stop, nil
+}

@@ -1,0 +1,122 @@
+// Package config parses and validates waypost.toml.
+package config
+
+import "time"
+
+// Defaults and limits. docs/configuration.md lists them for users.
+const (
+	DefaultFile            = "waypost.toml"
+	DefaultBusName         = "BUS"
+	DefaultListen          = "127.0.0.1:4222"
+	DefaultData            = "data"
+	DefaultMaxMessage      = 4 << 20
+	DefaultDuplicateWindow = 2 * time.Minute
+	DefaultTimeout         = 5 * time.Second
+	DefaultMemory          = 128 << 20
+	DefaultRetryWait       = 250 * time.Millisecond
+	DefaultRetryFor        = 15 * time.Minute
+	DefaultMaxMessages     = 10_000_000
+	DefaultMaxDeliveries   = 5
+	DefaultAckWait         = 30 * time.Second
+
+	MaxFileSize    = 8 << 20
+	MaxMessage     = 16 << 20
+	MaxMemory      = 2 << 30
+	MaxConcurrency = 256
+)
+
+// Exceptions is the built-in exception destination.
+const Exceptions = "_exceptions"
+
+// Forever is the RetryFor that never runs out.
+const Forever = time.Duration(1<<63 - 1)
+
+// Config is a valid definition of a bus, with every default filled in, paths
+// made absolute, and the lists and mediations that names imply made explicit.
+type Config struct {
+	Bus          Bus
+	Handlers     map[string]*Handler
+	Lists        map[string]*List
+	Mediations   map[string]*Mediation
+	Destinations map[string]*Destination
+}
+
+// Bus is the [bus] table.
+type Bus struct {
+	Name            string
+	Listen          string
+	Data            string
+	MaxMessage      int
+	DuplicateWindow time.Duration
+}
+
+// Properties are the values that handlers read.
+type Properties map[string]string
+
+// Handler is a [[handler]] table.
+type Handler struct {
+	Name       string
+	Module     string // a file or source folder; "" only in a Config that came with Problems
+	Properties Properties
+	Timeout    time.Duration
+	Memory     uint64
+	Where      string // the file, line and table of its module, to start an error with
+}
+
+// List is a [[list]] table.
+type List struct {
+	Name     string
+	Handlers []string // in the order that they run
+}
+
+// Mediation is a [[mediation]] table.
+type Mediation struct {
+	Name        string
+	List        string
+	Concurrency int
+	RetryWait   time.Duration
+	RetryFor    time.Duration
+	Properties  Properties
+}
+
+// Destination is a [[queue]] table.
+type Destination struct {
+	Name          string
+	Mediation     string
+	Properties    Properties
+	MaxMessages   int
+	Exception     string // "" is none: wait and keep trying
+	MaxDeliveries int
+	AckWait       time.Duration
+	ForwardPath   []string
+}
+
+// ForModule defines a bus with default settings and one handler.
+func ForModule(name, module string) *Config {
+	l := loader{Config: &Config{
+		Bus:      Bus{Name: DefaultBusName, MaxMessage: DefaultMaxMessage},
+		Handlers: map[string]*Handler{name: defaultHandler(name, module)},
+		Lists:    map[string]*List{}, Mediations: map[string]*Mediation{}, Destinations: map[string]*Destination{},
+	}}
+	l.imply()
+	return l.Config
+}
+
+func defaultHandler(name, module string) *Handler {
+	return &Handler{Name: name, Module: module, Timeout: DefaultTimeout, Memory: DefaultMemory}
+}
+
+func defaultMediation(name string) *Mediation {
+	return &Mediation{Name: name, List: name, Concurrency: 1, RetryWait: DefaultRetryWait, RetryFor: DefaultRetryFor}
+}
+
+func defaultDestination(name string) *Destination {
+	d := &Destination{
+		Name: name, MaxMessages: DefaultMaxMessages, Exception: Exceptions,
+		MaxDeliveries: DefaultMaxDeliveries, AckWait: DefaultAckWait,
+	}
+	if name == Exceptions {
+		d.Exception = ""
+	}
+	return d
+}

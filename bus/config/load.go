@@ -1,0 +1,205 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+)
+
+const (
+	day  = 24 * time.Hour
+	none = "none"
+)
+
+var (
+	tableKinds = []string{"bus", "handler", "list", "mediation", "queue"}
+	laterKinds = []string{"query", "service", "topic_space", "alias", "member", "foreign_bus", "mq", "broker_profile", "user"}
+)
+
+// Load reads and validates a file. If the error is Problems and the file is at
+// least TOML, the Config comes too, so that its modules can still be checked.
+func Load(path string) (*Config, error) {
+	d, err := readDocument(path)
+	if err != nil {
+		return nil, err
+	}
+	return d.config()
+}
+
+// Parse is Load for text. Paths in it are relative to dir.
+func Parse(file, dir, text string) (*Config, error) {
+	d, err := parseDocument(file, dir, text)
+	if err != nil {
+		return nil, err
+	}
+	return d.config()
+}
+
+// LoadListen reads only where a file's bus listens, so that a client needs
+// neither the bus's environment nor the rest of the file to be right.
+func LoadListen(path string) (string, error) {
+	d, err := readDocument(path)
+	if err != nil {
+		return "", err
+	}
+	listen := readListen(d.table("bus"))
+	return listen, d.err()
+}
+
+// loader builds a Config, and remembers each part's table for later problems.
+type loader struct {
+	*Config
+	origin map[any]*table
+}
+
+func (d *document) config() (*Config, error) {
+	for _, kind := range slices.Sorted(maps.Keys(d.values)) {
+		line := d.linesOf(kind, 0)[""]
+		if _, isTable := d.values[kind].(map[string]any); slices.Contains(laterKinds, kind) {
+			d.problem(line, "[[%s]] is not supported by this release", kind)
+		} else if _, areTables := asTables(d.values[kind]); !isTable && !areTables && !slices.Contains(tableKinds, kind) {
+			d.problem(line, "key %q is outside any table: put it under [bus], or the table that it belongs to", kind)
+		} else if !slices.Contains(tableKinds, kind) {
+			nearest, _ := suggest.Nearest(kind, slices.Values(tableKinds))
+			d.problem(line, "unknown table %q (did you mean %q?)", kind, nearest)
+		}
+	}
+	l := &loader{Config: &Config{Bus: readBus(d.table("bus"))}, origin: map[any]*table{}}
+	l.Handlers = readAll(l, d.tables("handler"), readHandler)
+	l.Lists = readAll(l, d.tables("list"), readList)
+	l.Mediations = readAll(l, d.tables("mediation"), readMediation)
+	l.Destinations = readAll(l, d.tables("queue"), readQueue)
+	l.imply()
+	l.checkReferences()
+	return l.Config, d.err()
+}
+
+func readAll[T any](l *loader, tables []*table, read func(t *table, name string) *T) map[string]*T {
+	all := map[string]*T{}
+	first := map[string]*table{}
+	for _, t := range tables {
+		name := t.ownName()
+		item := read(t, name)
+		folded := strings.ToLower(name)
+		switch other := first[folded]; {
+		case name == "":
+		case other != nil && all[name] != nil:
+			t.problem("name", "the name is already used on line %d", other.line("name"))
+		case other != nil:
+			t.problem("name", "the name differs only by case from %s on line %d", other.title, other.line("name"))
+		default:
+			all[name], first[folded], l.origin[item] = item, t, t
+		}
+	}
+	return all
+}
+
+func readBus(t *table) Bus {
+	b := Bus{Name: DefaultBusName, Listen: readListen(t), Data: DefaultData, DuplicateWindow: DefaultDuplicateWindow}
+	t.name("name", &b.Name)
+	t.path("data", &b.Data)
+	size := uint64(DefaultMaxMessage)
+	t.size("max_message", &size, 1, MaxMessage)
+	b.MaxMessage = int(size)
+	t.duration("duplicate_window", &b.DuplicateWindow, 100*time.Millisecond, 30*day)
+	if console, ok := t.text("console", `"off"`); ok && console != "off" {
+		t.problem("console", `the web console is not supported by this release: write console = "off", or leave it out`)
+	}
+	t.finish("tls")
+	return b
+}
+
+func readListen(t *table) string {
+	const want = `a host and port, like "127.0.0.1:4222"`
+	listen, ok := t.text("listen", want)
+	if !ok {
+		return DefaultListen
+	}
+	host, port, err := net.SplitHostPort(listen)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		t.wrong("listen", want)
+	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		t.problem("listen", `listen is %q, which reaches beyond loopback: that needs users and tls, which this release does not support; use "127.0.0.1:PORT"`, t.values["listen"])
+	}
+	return listen
+}
+
+func readHandler(t *table, name string) *Handler {
+	h := defaultHandler(name, "")
+	t.path("module", &h.Module)
+	if !t.has("module") && !t.has("stock") && !t.has("hook") {
+		t.problem("module", "module is missing: give a .wasm file or a handler's source folder")
+	}
+	h.Where = place(t.doc.file, t.line("module")) + ": " + t.title
+	h.Properties = t.properties()
+	t.duration("timeout", &h.Timeout, time.Millisecond, time.Hour)
+	t.size("memory", &h.Memory, 64<<10, MaxMemory)
+	t.finish("stock", "hook", "allow")
+	return h
+}
+
+func readList(t *table, name string) *List {
+	const want = `a table of sequence numbers and handlers, like { 10 = "redact", 20 = "route" }`
+	values, ok := get[map[string]any](t, "handlers", want)
+	if len(values) == 0 && (ok || !t.has("handlers")) {
+		t.problem("handlers", "handlers must be %s", want)
+	}
+	bySequence := map[int]string{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		handler, isText := values[key].(string)
+		sequence, err := strconv.Atoi(key)
+		if _, twice := bySequence[sequence]; err != nil || !isText {
+			t.problem("handlers", "handlers has the entry %q, and must be %s", key, want)
+		} else if twice {
+			t.problem("handlers", "sequence number %d is used twice", sequence)
+		} else {
+			bySequence[sequence] = handler
+		}
+	}
+	list := &List{Name: name}
+	for _, sequence := range slices.Sorted(maps.Keys(bySequence)) {
+		list.Handlers = append(list.Handlers, bySequence[sequence])
+	}
+	t.finish()
+	return list
+}
+
+func readMediation(t *table, name string) *Mediation {
+	m := defaultMediation(name)
+	t.name("list", &m.List)
+	t.number("concurrency", &m.Concurrency, 1, MaxConcurrency)
+	t.duration("retry_wait", &m.RetryWait, time.Millisecond, time.Hour)
+	if t.values["retry_for"] == "forever" {
+		t.known, m.RetryFor = append(t.known, "retry_for"), Forever
+	} else {
+		t.duration("retry_for", &m.RetryFor, 0, 365*day)
+	}
+	m.Properties = t.properties()
+	t.finish("selector", "topic")
+	return m
+}
+
+func readQueue(t *table, name string) *Destination {
+	d := defaultDestination(name)
+	t.name("mediation", &d.Mediation)
+	d.Properties = t.properties()
+	t.number("max_messages", &d.MaxMessages, 1, math.MaxInt32)
+	if t.name("exception", &d.Exception); d.Exception == none {
+		d.Exception = ""
+	}
+	t.number("max_deliveries", &d.MaxDeliveries, 1, 1_000_000)
+	t.duration("ack_wait", &d.AckWait, 10*time.Millisecond, 30*day)
+	d.ForwardPath = t.addresses("forward_path")
+	if name == none || name != Exceptions && strings.EqualFold(name, Exceptions) {
+		t.problem("name", "the name %q is reserved", strings.ToLower(name))
+	}
+	t.finish("storage", "ordered", "send_allowed", "receive_allowed",
+		"replicas", "partitions", "execution_point", "mediation_point", "queue_point", "external_mediation")
+	return d
+}

@@ -1,0 +1,142 @@
+// Package door is the front door: it takes producers' sends, stores whatever
+// has arrived for a point as one group, and then answers each producer.
+package door
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/store"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	// Budget is how many bytes of sends may wait for the disk, over all producers.
+	Budget = 128 << 20
+	// sendOverhead is what a waiting send costs beyond its bytes.
+	sendOverhead = 160
+)
+
+// Door is safe for concurrent use.
+type Door struct {
+	// Refused counts the sends that were not stored; Unanswered, those of them
+	// that had no reply subject, so that their producers do not know.
+	Refused, Unanswered atomic.Uint64
+
+	plan     *plan.Plan
+	store    *store.Store
+	blocker  func(message.Point) string
+	log      *slog.Logger
+	conn     *wire.Conn
+	reserved atomic.Int64
+	warnings rate.Sometimes
+	writers  sync.WaitGroup
+	ctx      context.Context
+	cancel   context.CancelFunc
+
+	mu     sync.Mutex
+	closed bool
+	inlets map[message.Point]*inlet // those with a writer running
+}
+
+// Open returns once the door listens. blocker says what a full point waits for, if it knows.
+func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store, blocker func(message.Point) string, log *slog.Logger) (*Door, error) {
+	d := &Door{
+		plan: p, store: s, blocker: blocker, log: log, inlets: map[message.Point]*inlet{},
+		warnings: rate.Sometimes{Interval: time.Second},
+	}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	var err error
+	d.conn, err = dialer.Connect(ctx, nil,
+		wire.Subscription{Subject: message.SendPrefix + ">", Handle: d.send},
+		wire.Subscription{Subject: "bus.publish.>", Handle: d.unsupported},
+		wire.Subscription{Subject: "bus.mediated.>", Handle: d.unsupported})
+	if err != nil {
+		d.cancel()
+		return nil, err
+	}
+	return d, nil
+}
+
+func replyOf(m *wire.Msg) string {
+	if reply := string(m.Reply); wire.MayAnswer(reply) {
+		return reply
+	}
+	return ""
+}
+
+func (d *Door) unsupported(m *wire.Msg) {
+	d.refuse(replyOf(m), refusal{badRequest, fmt.Errorf("%s is not supported by this release: send to %s<queue>", m.Subject, message.SendPrefix)})
+}
+
+// send runs on the connection's reader, so it never blocks.
+func (d *Door) send(m *wire.Msg) {
+	reply := replyOf(m)
+	dest, err := d.plan.Resolve(string(m.Subject[len(message.SendPrefix):]))
+	if err != nil {
+		d.refuse(reply, refusal{notFound, err})
+		return
+	}
+	msg, id, err := Accept(dest.Name, m.Message, d.plan.Bus.MaxMessage)
+	if err != nil {
+		d.refuse(reply, classify(err))
+		return
+	}
+	entry, err := d.plan.Arrive(dest, msg)
+	if err != nil {
+		d.refuse(reply, refusal{badRequest, err})
+		return
+	}
+	if err := d.enqueue(entry.To, store.Send{Msg: entry.Msg, ID: id}, reply); err != nil {
+		d.refuse(reply, classify(err))
+	}
+}
+
+// Accept checks a producer's message, and returns a copy with its Bus-Id and Bus-Time.
+func Accept(destination string, m message.Message, maxMessage int) (_ message.Message, id message.ID, err error) {
+	if len(m.Body) > maxMessage {
+		return m, id, fmt.Errorf("%w: the body is %d bytes, and max_message is %d", errTooLarge, len(m.Body), maxMessage)
+	}
+	if msgID, _ := m.Header.Lookup(message.HeaderMsgID); len(msgID) > 0 {
+		id = message.HashedID(time.Now(), destination, msgID)
+	} else {
+		id = message.NewID(time.Now())
+	}
+	header := make(message.Header, 0, message.StampSize+len(m.Header)+len(m.Body))
+	if header, err = message.AppendClean(message.Stamp(header, id), m.Header); err != nil {
+		return m, id, err
+	}
+	n := len(header)
+	all := append(header, m.Body...)
+	return message.Message{Header: all[:n:n], Body: all[n:]}, id, nil
+}
+
+// Close refuses further sends, and stores and answers those that it has taken.
+func (d *Door) Close(ctx context.Context) error {
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	release := context.AfterFunc(ctx, d.cancel)
+	defer release()
+	defer d.cancel()
+	d.writers.Wait()
+	return d.conn.Flush(ctx)
+}
+
+// Disconnect follows Close, once no client is left to be told that the bus is stopping.
+func (d *Door) Disconnect() { d.conn.Close() }
+
+var (
+	errTooLarge = errors.New("the message is too large")
+	errStopping = errors.New("the bus is stopping: send again when it is back")
+	errBusy     = fmt.Errorf("the bus is busy: %d MiB of sends already wait for the disk; keep fewer in flight, and send again", Budget>>20)
+)

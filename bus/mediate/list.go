@@ -1,0 +1,79 @@
+// Package mediate runs a destination's handler list over its mediation point,
+// and commits the results to its journal.
+package mediate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/runtime"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// NewList binds a mediation's steps to loaded handlers.
+func NewList(m *plan.Mediation, handlers map[string]*runtime.Handler) runtime.List {
+	list := make(runtime.List, len(m.Steps))
+	for i, step := range m.Steps {
+		list[i] = runtime.Step{Handler: handlers[step.Handler], Properties: step.Properties}
+	}
+	return list
+}
+
+// Apply runs a list on one message, and holds the result to the bus's rules:
+// headers are checked, the bus's own are put back, and extra sends get theirs.
+func Apply(ctx context.Context, list runtime.List, m message.Message, trace func(string, runtime.Result)) runtime.Result {
+	res := list.Run(ctx, m.Header, m.Body, trace)
+	if err := conform(&res, m); err != nil {
+		res = badResult(err)
+		if len(list) == 1 { // in a longer list, any of them could have done it
+			res.Handler = list[0].Handler.Name()
+		}
+	}
+	return res
+}
+
+func badResult(err error) runtime.Result {
+	return runtime.Result{Result: abi.Result{Outcome: abi.Fail, Detail: err.Error()}, Reason: runtime.ReasonBadResult}
+}
+
+func conform(res *runtime.Result, original message.Message) (err error) {
+	untouched := len(res.Header) == len(original.Header) && unsafe.SliceData(res.Header) == unsafe.SliceData(original.Header)
+	if res.Outcome == abi.Pass && !untouched {
+		own := slices.Grow(original.Header.Filter(message.IsBusOwned), len(res.Header)-min(len(res.Header), len(original.Header)))
+		if res.Header, err = message.AppendClean(own, res.Header); err != nil {
+			return err
+		}
+	}
+	for i := range res.Sends {
+		s := &res.Sends[i]
+		own := message.Stamp(make(message.Header, 0, message.StampSize+len(s.Header)), message.NewID(time.Now()))
+		if hops, ok := original.Header.Lookup(message.HeaderHops); ok {
+			own = abi.Append(own, message.HeaderHops, hops)
+		}
+		if s.Header, err = message.AppendClean(own, s.Header); err != nil {
+			return fmt.Errorf("the extra send to %q: %w", s.Address, err)
+		}
+	}
+	return nil
+}
+
+// Explain says why a result that is not Pass or Drop would become an exception.
+func Explain(res runtime.Result) message.Exception {
+	e := message.Exception{Reason: string(res.Reason), Detail: res.Detail, Handler: res.Handler, Attempts: 1, Time: time.Now()}
+	switch {
+	case res.Outcome == abi.Retry:
+		e.Reason = message.ReasonRetries
+	case res.Outcome == abi.Reject && res.Detail == "":
+		e.Reason, e.Detail = message.ReasonRejected, message.ReasonRejected
+	case res.Outcome == abi.Reject:
+		e.Reason, e.Detail = res.Detail, message.ReasonRejected+": "+res.Detail
+	case res.Reason == runtime.ReasonTimeout, res.Reason == runtime.ReasonMemory:
+		e.Attempts = 2
+	}
+	return e
+}

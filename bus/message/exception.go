@@ -1,0 +1,70 @@
+package message
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// Reasons that the bus itself gives. Package runtime has those for handlers.
+const (
+	ReasonRetries     = "retries-exhausted"
+	ReasonUnknown     = "unknown-destination"
+	ReasonHops        = "too-many-hops"
+	ReasonDeadlock    = "deadlock"
+	ReasonDeliveries  = "max-deliveries"
+	ReasonTerminated  = "terminated"
+	ReasonRejected    = "rejected"
+	maxReasonLen      = 200
+	maxExceptionField = 4 << 10
+)
+
+// Exception says why a message goes to an exception destination.
+type Exception struct {
+	Reason   string
+	Detail   string
+	Point    Point // where it failed
+	Handler  string
+	Attempts int
+	Time     time.Time
+}
+
+// Except returns m as an exception destination gets it. The forward path is set
+// aside, so that the message stays there.
+func (m Message) Except(e Exception) Message {
+	h := m.Header.Filter(func(name []byte) bool {
+		return string(name) != HeaderForwardPath && !bytes.HasPrefix(name, []byte(exceptionPrefix))
+	})
+	for _, field := range [][2]string{
+		{HeaderExceptionReason, oneLine(e.Reason, maxReasonLen)},
+		{HeaderExceptionDetail, oneLine(e.Detail, maxExceptionField)},
+		{HeaderExceptionDestination, e.Point.Destination()},
+		{HeaderExceptionPoint, e.Point.Kind().String()},
+		{HeaderExceptionHandler, e.Handler},
+		{HeaderExceptionAttempts, strconv.Itoa(max(e.Attempts, 1))},
+		{HeaderExceptionTime, e.Time.UTC().Format(TimeFormat)},
+		{HeaderExceptionPath, strings.Join(m.Header.Path(), ",")},
+	} {
+		if field[1] != "" {
+			h = abi.Append(h, field[0], field[1])
+		}
+	}
+	return Message{Header: h, Body: m.Body}
+}
+
+var lineBreaks = strings.NewReplacer("\n\t", " at ", "\r\n", " | ", "\n\n", " | ", "\n", " | ")
+
+// oneLine makes any text, such as a stack trace, fit a header.
+func oneLine(text string, limit int) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, lineBreaks.Replace(strings.TrimSpace(text)))
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}

@@ -1,0 +1,166 @@
+package message
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// The headers that the bus gives a meaning.
+const (
+	HeaderID          = "Bus-Id"
+	HeaderTime        = "Bus-Time"
+	HeaderHops        = "Bus-Hops"
+	HeaderSource      = "Bus-Source"
+	HeaderForwardPath = abi.ForwardPathHeader
+	HeaderReplyTo     = "Bus-Reply-To"
+	HeaderCorrelation = "Bus-Correlation-Id"
+	HeaderKey         = "Bus-Key"
+	HeaderMsgID       = "Nats-Msg-Id"
+
+	exceptionPrefix            = "Bus-Exception-"
+	HeaderExceptionReason      = exceptionPrefix + "Reason"
+	HeaderExceptionDetail      = exceptionPrefix + "Detail"
+	HeaderExceptionDestination = exceptionPrefix + "Destination"
+	HeaderExceptionHandler     = exceptionPrefix + "Handler"
+	HeaderExceptionAttempts    = exceptionPrefix + "Attempts"
+	HeaderExceptionTime        = exceptionPrefix + "Time"
+	HeaderExceptionPoint       = exceptionPrefix + "Point"
+	HeaderExceptionPath        = exceptionPrefix + "Forward-Path"
+)
+
+const (
+	// MaxHeader is how many bytes of headers a sender or handler may give a
+	// message. The rest of JetStream's 64 KiB is for the bus's own.
+	MaxHeader = 32 << 10
+	// MaxHops is how often a message may be forwarded.
+	MaxHops = 20
+	// TimeFormat is the form of Bus-Time, always in UTC.
+	TimeFormat = "2006-01-02T15:04:05.000Z"
+	// StampSize is the room that Stamp needs.
+	StampSize = len(HeaderID+HeaderTime+TimeFormat) + 2*len(ID{}) + 2*len(": \r\n")
+)
+
+var (
+	natsPrefix = []byte("Nats-")
+	busPrefix  = []byte("Bus-")
+)
+
+// senderHeaders are the Bus- headers that senders and handlers may set, each
+// with the check of its value.
+var senderHeaders = map[string]func(value string) error{
+	HeaderForwardPath: checkPath,
+	HeaderReplyTo:     checkAddress,
+	HeaderCorrelation: func(string) error { return nil },
+	HeaderKey:         func(string) error { return nil },
+}
+
+func checkAddress(value string) error {
+	_, err := ParseAddress(value)
+	return err
+}
+
+func checkPath(value string) error {
+	for _, address := range abi.SplitPath(value) {
+		if err := checkAddress(address); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsBusOwned reports whether only the bus may set this header.
+func IsBusOwned(name []byte) bool {
+	switch string(name) {
+	case HeaderID, HeaderTime, HeaderHops, HeaderSource:
+		return true
+	}
+	return bytes.HasPrefix(name, []byte(exceptionPrefix))
+}
+
+// AppendClean appends a sender's or handler's headers to dst, or says what is
+// wrong with them. It leaves out those that the bus owns, and every Nats-
+// header, since JetStream would obey them.
+func AppendClean(dst, h Header) (Header, error) {
+	start := len(dst)
+	for name, value := range h.All() {
+		if name == nil {
+			return nil, fmt.Errorf("header line %.80q has no colon", value)
+		}
+		if err := abi.CheckField(name, value); err != nil {
+			return nil, err
+		}
+		if bytes.HasPrefix(name, natsPrefix) || IsBusOwned(name) {
+			continue
+		}
+		if bytes.HasPrefix(name, busPrefix) {
+			check := senderHeaders[string(name)]
+			if check == nil {
+				return nil, fmt.Errorf("header %.80q is not one of the bus's, which owns the prefix Bus-%s", name, suggest.Hint(string(name), maps.Keys(senderHeaders)))
+			}
+			if err := check(string(value)); err != nil {
+				return nil, fmt.Errorf("header %s: %w", name, err)
+			}
+		}
+		dst = abi.Append(dst, name, value)
+	}
+	if size := len(dst) - start; size > MaxHeader {
+		return nil, fmt.Errorf("the headers are %d bytes; the limit is %d", size, MaxHeader)
+	}
+	return dst, nil
+}
+
+type formattedTime struct {
+	unixMilli int64
+	text      string
+}
+
+// lastTime saves formatting the same millisecond for every message in it.
+var lastTime atomic.Pointer[formattedTime]
+
+// Stamp appends the Bus-Id and Bus-Time of a new message.
+func Stamp(h Header, id ID) Header {
+	t := lastTime.Load()
+	if ms := id.UnixMilli(); t == nil || t.unixMilli != ms {
+		t = &formattedTime{ms, time.UnixMilli(ms).UTC().Format(TimeFormat)}
+		lastTime.Store(t)
+	}
+	h = append(id.AppendTo(append(h, HeaderID+": "...)), '\r', '\n')
+	return abi.Append(h, HeaderTime, t.text)
+}
+
+// Stored returns the message without the headers that only served to store it.
+func (m Message) Stored() Message {
+	m.Header = m.Header.Filter(func(name []byte) bool {
+		return name != nil && !bytes.HasPrefix(name, natsPrefix) && string(name) != HeaderSource
+	})
+	return m
+}
+
+// Hops is how often the message has been forwarded.
+func (m Message) Hops() int {
+	text, ok := m.Header.Lookup(HeaderHops)
+	if !ok {
+		return 0
+	}
+	n, _ := strconv.Atoi(string(text))
+	return n
+}
+
+// Forwarded returns the message after one more hop, with the rest of its path.
+func (m Message) Forwarded(hops int, rest []string) Message {
+	m.Header = m.Header.Filter(func(name []byte) bool {
+		return string(name) != HeaderHops && string(name) != HeaderForwardPath
+	})
+	m.Header = abi.Append(m.Header, HeaderHops, strconv.Itoa(hops))
+	if len(rest) > 0 {
+		m.Header = m.Header.WithPath(rest)
+	}
+	return m
+}

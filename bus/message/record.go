@@ -1,0 +1,104 @@
+package message
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Record is a group of entries packed into one stored message, so that the
+// group costs one write and one fsync and is stored whole or not at all.
+//
+// Its form is unsigned varints and length-prefixed bytes: first index, source
+// name, source epoch, source sequence, source index, entry count, and then each
+// entry's target, header and body. An empty target repeats the one before.
+type Record struct {
+	First   uint64   // the Index of its first entry
+	Source  SourceID // zero for sends from the front door
+	Through Position // how far it takes its source
+	Entries []Entry
+}
+
+// ErrDamaged means that bytes are not a Record.
+var ErrDamaged = errors.New("damaged record")
+
+// Pack returns the stored form. Entries' positions are not part of it.
+func (r Record) Pack() []byte {
+	const numberRoom = binary.MaxVarintLen32
+	size := 6*binary.MaxVarintLen64 + len(r.Source.Name)
+	for i := range r.Entries {
+		size += 3*numberRoom + len(r.Entries[i].To) + r.Entries[i].Msg.Size()
+	}
+	b := appendBytes(binary.AppendUvarint(make([]byte, 0, size), r.First), r.Source.Name)
+	for _, n := range []uint64{r.Source.Epoch, r.Through.Seq, r.Through.Index, uint64(len(r.Entries))} {
+		b = binary.AppendUvarint(b, n)
+	}
+	var previous Point
+	for i := range r.Entries {
+		e := &r.Entries[i]
+		if e.To == previous {
+			b = append(b, 0)
+		} else {
+			b, previous = appendBytes(b, e.To), e.To
+		}
+		b = appendBytes(appendBytes(b, e.Msg.Header), e.Msg.Body)
+	}
+	return b
+}
+
+func appendBytes[T ~string | ~[]byte](b []byte, v T) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(v))), v...)
+}
+
+// Unpack reads the record stored at seq. Its messages point into data.
+func Unpack(seq uint64, data []byte) (Record, error) {
+	u := unpacker{rest: data}
+	r := Record{First: u.number()}
+	r.Source = SourceID{Name: string(u.bytes()), Epoch: u.number()}
+	r.Through = Position{Seq: u.number(), Index: u.number()}
+	count := u.number()
+	if count > uint64(len(u.rest))/3 {
+		return Record{}, ErrDamaged
+	}
+	r.Entries = make([]Entry, count)
+	var to Point
+	for i := range r.Entries {
+		if name := u.bytes(); len(name) > 0 {
+			to = Point(name)
+		}
+		r.Entries[i] = Entry{
+			Pos: Position{Seq: seq, Index: r.First + uint64(i)},
+			To:  to,
+			Msg: Message{Header: u.bytes(), Body: u.bytes()},
+		}
+	}
+	if u.failed || len(u.rest) > 0 {
+		return Record{}, ErrDamaged
+	}
+	return r, nil
+}
+
+type unpacker struct {
+	rest   []byte
+	failed bool
+}
+
+func (u *unpacker) number() uint64 {
+	v, n := binary.Uvarint(u.rest)
+	if n <= 0 {
+		u.failed = true
+		return 0
+	}
+	u.rest = u.rest[n:]
+	return v
+}
+
+func (u *unpacker) bytes() []byte {
+	n := u.number()
+	if n > uint64(len(u.rest)) {
+		u.failed = true
+		return nil
+	}
+	b := u.rest[:n:n]
+	u.rest = u.rest[n:]
+	return b
+}

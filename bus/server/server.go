@@ -1,0 +1,154 @@
+// Package server runs the embedded NATS server, and decides what its clients may do.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"time"
+
+	natsserver "github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	// MaxPayload leaves room for the largest journal record, under the
+	// 32 MiB at which JetStream takes a record for damage.
+	MaxPayload = 31 << 20
+	maxPending = 256 << 20
+	// MaxBatch is the most messages in one atomic write.
+	MaxBatch = 8192
+)
+
+// Options say where the server stores and listens.
+type Options struct {
+	Name   string
+	Dir    string
+	Listen string
+	Log    *slog.Logger
+}
+
+// Server is a running NATS server with JetStream.
+type Server struct {
+	nats   *natsserver.Server
+	listen string
+	gate   *gate
+	log    *logger
+}
+
+// Start recovers the store. Clients are not admitted until Listen.
+func Start(o Options) (*Server, error) {
+	// Recovery can be long, so find a taken port before it.
+	probe, err := net.Listen("tcp", o.Listen)
+	if err != nil {
+		return nil, listenError(o.Listen, err)
+	}
+	_ = probe.Close()
+	host, portText, _ := net.SplitHostPort(o.Listen)
+	port, _ := strconv.Atoi(portText)
+	if port == 0 {
+		port = natsserver.RANDOM_PORT
+	}
+
+	s := &Server{listen: o.Listen, gate: &gate{token: rand.Text()}, log: &logger{log: o.Log}}
+	s.nats, err = natsserver.NewServer(&natsserver.Options{
+		ServerName: o.Name, Host: host, Port: port, DontListen: true, NoSigs: true,
+		MaxPayload: MaxPayload, MaxPending: maxPending,
+		CustomClientAuthentication: s.gate,
+
+		JetStream: true, StoreDir: o.Dir, DisableJetStreamBanner: true,
+		// The default syncs every two minutes, and a power cut loses the rest.
+		SyncAlways: true,
+		// The default is a share of what is free at each start; max_messages is the bus's limit.
+		JetStreamMaxStore: 1 << 60,
+		JetStreamLimits: natsserver.JSLimitOpts{
+			MaxBatchSize: MaxBatch, MaxBatchInflightTotal: 1 << 20, DefaultMaxConsumers: -1,
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.gate.running = s.nats.Running
+	s.nats.SetLogger(s.log, false, false)
+	s.nats.Start()
+	if err := s.log.failure(); err != nil {
+		s.Stop()
+		return nil, fmt.Errorf("start the store in %s: %w", o.Dir, err)
+	}
+	return s, nil
+}
+
+func listenError(address string, err error) error {
+	if op := (&net.OpError{}); errors.As(err, &op) {
+		err = op.Err
+	}
+	return fmt.Errorf("cannot listen on %s (%w): stop what uses that port, or change listen in [bus]", address, err)
+}
+
+// Dialer makes the bus's own fast connections.
+func (s *Server) Dialer() wire.Dialer {
+	return wire.Dialer{Dial: s.nats.InProcessConn, Token: s.gate.token, Log: s.log.log}
+}
+
+// Connect makes a nats.go connection with the bus's own rights.
+func (s *Server) Connect() (*nats.Conn, error) {
+	return nats.Connect("", nats.InProcessServer(s.nats), nats.Token(s.gate.token),
+		nats.CustomInboxPrefix(wire.Private+"api"), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
+}
+
+// Map makes the server treat what is published to from as published to to.
+// An empty to ends that.
+func (s *Server) Map(from, to string) error {
+	if to == "" {
+		s.nats.GlobalAccount().RemoveMapping(from)
+		return nil
+	}
+	return s.nats.GlobalAccount().AddMapping(from, to)
+}
+
+// Listen admits clients, and returns the URL that they use.
+func (s *Server) Listen() (string, error) {
+	listening := make(chan struct{})
+	s.nats.AcceptLoop(listening)
+	<-listening
+	if err := s.log.failure(); err != nil {
+		return "", listenError(s.listen, err)
+	}
+	return "nats://" + s.nats.Addr().String(), nil
+}
+
+// DismissClients disconnects every client and admits no more, so that the bus
+// can record their last acks.
+func (s *Server) DismissClients(ctx context.Context) error {
+	s.gate.closed.Store(true)
+	for ctx.Err() == nil {
+		const all = 1 << 20
+		list, err := s.nats.Connz(&natsserver.ConnzOptions{Limit: all})
+		if err != nil {
+			return err
+		}
+		dismissed := false
+		for _, c := range list.Conns {
+			if c.Port != 0 && s.nats.DisconnectClientByID(c.Cid) == nil {
+				dismissed = true
+			}
+		}
+		if !dismissed {
+			break
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return nil
+}
+
+// Stop shuts the server down and waits for it.
+func (s *Server) Stop() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+}

@@ -1,0 +1,221 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	ackPrefix = "$JS.ACK."
+	// JetStream forgets a terminated message at once. Where there is no exception
+	// destination that must not happen, so such a consumer's acks are mapped to
+	// heldPrefix, where only the bus hears them, and passed on through passPrefix.
+	heldPrefix = "_WP_HELD.ACK."
+	passPrefix = wire.Private + "ACK."
+
+	exhaustedSubject = "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.>"
+
+	ack, nak, term, next, working = "+ACK", "-NAK", "+TERM", "+NXT", "+WPI"
+
+	maxTermReason = 200
+	termDelay     = 5 * time.Second
+)
+
+// ackWatcher hears what consumers tell JetStream, and keeps the ledgers.
+type ackWatcher struct {
+	store  *Store
+	conn   *wire.Conn
+	cancel context.CancelFunc
+	repair sync.WaitGroup
+
+	mu      sync.RWMutex
+	ledgers map[string]*Ledger // by "stream.consumer"
+}
+
+func watchAcks(ctx context.Context, s *Store) (_ *ackWatcher, err error) {
+	if err := s.server.Map(passPrefix+">", ackPrefix+">"); err != nil {
+		return nil, err
+	}
+	life, cancel := context.WithCancel(context.Background())
+	w := &ackWatcher{store: s, cancel: cancel, ledgers: map[string]*Ledger{}}
+	onLoss := func() { w.repair.Go(func() { flow.Persist(life, s.log, &flow.Trouble{}, w.restoreAll) }) }
+	w.conn, err = s.server.Dialer().Connect(ctx, onLoss,
+		wire.Subscription{Subject: ackPrefix + ">", Handle: w.heard},
+		wire.Subscription{Subject: heldPrefix + ">", Handle: w.held},
+		wire.Subscription{Subject: exhaustedSubject, Handle: w.exhausted})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *ackWatcher) close() {
+	w.cancel()
+	w.conn.Close()
+	w.repair.Wait()
+}
+
+// restoreAll follows a lost connection, which is a crash as far as ledgers know.
+func (w *ackWatcher) restoreAll(ctx context.Context) error {
+	for _, p := range w.store.all() {
+		q, ok := p.(*Queue)
+		if !ok {
+			continue
+		}
+		for _, l := range q.Ledgers() {
+			info, err := l.info(ctx)
+			if err == nil {
+				err = l.restore(ctx, info, false)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *ackWatcher) watch(l *Ledger) error {
+	point := string(l.queue.name)
+	w.mu.Lock()
+	w.ledgers[point+"."+l.Name] = l
+	w.mu.Unlock()
+	_ = w.store.server.Map(ackPrefix+point+".>", "")
+	if l.consumer().MaxDeliveries > 0 {
+		return nil
+	}
+	return w.store.server.Map(ackPrefix+point+".>", heldPrefix+point+".>")
+}
+
+func (w *ackWatcher) forget(point message.Point) {
+	_ = w.store.server.Map(ackPrefix+string(point)+".>", "")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, l := range w.ledgers {
+		if l.queue.name == point {
+			delete(w.ledgers, key)
+		}
+	}
+}
+
+func (w *ackWatcher) ledger(key []byte) *Ledger {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.ledgers[string(key)]
+}
+
+// delivery is what an ack subject says:
+// $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<three more numbers>.
+type delivery struct {
+	ledger     []byte
+	deliveries int
+	seq        uint64
+}
+
+func parseAck(subject []byte) (d delivery, ok bool) {
+	var dots [8]int
+	n := 0
+	for i, c := range subject {
+		if c == '.' {
+			if n == len(dots) {
+				return d, false
+			}
+			dots[n] = i
+			n++
+		}
+	}
+	if n != len(dots) {
+		return d, false
+	}
+	return delivery{
+		ledger:     subject[dots[1]+1 : dots[3]],
+		deliveries: int(wire.Number(subject[dots[3]+1 : dots[4]])),
+		seq:        wire.Number(subject[dots[4]+1 : dots[5]]),
+	}, true
+}
+
+// tell sends JetStream an ack of any kind. subject is an ack subject with any of the prefixes.
+func (w *ackWatcher) tell(subject, reply, body string) {
+	_, rest, _ := strings.Cut(subject, ".ACK.")
+	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, passPrefix+rest, reply, []byte(body)) })
+}
+
+func (w *ackWatcher) heard(m *wire.Msg) {
+	d, ok := parseAck(m.Subject)
+	l := w.ledger(d.ledger)
+	if !ok || l == nil {
+		return
+	}
+	switch body := m.Body; {
+	case len(body) == 0, string(body) == ack, string(body) == "+OK", bytes.HasPrefix(body, []byte(next)):
+		l.acked(d.seq)
+	case bytes.HasPrefix(body, []byte(term)):
+		detail := "a consumer terminated the message"
+		if reason := bytes.TrimSpace(body[len(term):]); len(reason) > 0 {
+			detail += ": " + string(reason[:min(len(reason), maxTermReason)])
+		}
+		l.fail(failure{Seq: d.seq, Reason: message.ReasonTerminated, Detail: detail, Attempts: d.deliveries})
+	case bytes.HasPrefix(body, []byte(nak)):
+		if most := l.consumer().MaxDeliveries; most > 0 && d.deliveries >= most {
+			// JetStream would notice only when a client next pulls.
+			w.giveUp(l, d)
+		} else if len(bytes.TrimSpace(body)) == len(nak) {
+			l.naked(d.seq, string(m.Subject))
+		} else {
+			l.naked(d.seq, "")
+		}
+	case string(body) == working:
+		l.naked(d.seq, "")
+	}
+}
+
+func (w *ackWatcher) held(m *wire.Msg) {
+	d, ok := parseAck(m.Subject)
+	l := w.ledger(d.ledger)
+	if !ok || l == nil {
+		return
+	}
+	if bytes.HasPrefix(m.Body, []byte(term)) {
+		m.Body = fmt.Appendf(nil, "%s %s", nak, min(termDelay, l.consumer().AckWait))
+	}
+	w.heard(m)
+	reply := string(m.Reply)
+	if !wire.MayAnswer(reply) {
+		reply = ""
+	}
+	w.tell(string(m.Subject), reply, string(m.Body))
+}
+
+func (w *ackWatcher) exhausted(m *wire.Msg) {
+	var event struct {
+		Stream     string `json:"stream"`
+		Consumer   string `json:"consumer"`
+		Seq        uint64 `json:"stream_seq"`
+		Deliveries int    `json:"deliveries"`
+	}
+	if json.Unmarshal(m.Body, &event) != nil {
+		return
+	}
+	if l := w.ledger([]byte(event.Stream + "." + event.Consumer)); l != nil {
+		w.giveUp(l, delivery{deliveries: event.Deliveries, seq: event.Seq})
+	}
+}
+
+func (w *ackWatcher) giveUp(l *Ledger, d delivery) {
+	l.fail(failure{
+		Seq: d.seq, Reason: message.ReasonDeliveries, Attempts: d.deliveries,
+		Detail: fmt.Sprintf("no consumer acked the message in %d deliveries", d.deliveries),
+	})
+	// Otherwise JetStream keeps its delivery count for good.
+	w.tell(fmt.Sprintf("%s%s.%s.%d.%d.0.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq), "", ack)
+}

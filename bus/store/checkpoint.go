@@ -1,0 +1,127 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	checkpointStream = "WAYPOST_CHECKPOINTS"
+	checkpointPrefix = wire.Private + "checkpoint."
+)
+
+// checkpoint is what a point knew when Last was its last sequence.
+type checkpoint struct {
+	Epoch   uint64            `json:"epoch"`
+	Last    uint64            `json:"last"`
+	Cursors map[string]cursor `json:"cursors,omitempty"`
+	Removed bool              `json:"removed,omitempty"`
+
+	// Packed points.
+	Total    uint64                             `json:"total,omitempty"`
+	Released message.Position                   `json:"released,omitzero"`
+	Lanes    map[message.Point]message.Position `json:"lanes,omitempty"`
+
+	// Points that clients read.
+	Run     string                  `json:"run,omitempty"`
+	Clean   bool                    `json:"clean,omitempty"` // written at a clean stop
+	Ledgers map[string]*ledgerState `json:"ledgers,omitempty"`
+}
+
+// cursor is how far a point has taken one source.
+type cursor struct {
+	Epoch uint64 `json:"epoch"`
+	message.Position
+}
+
+// checkpoints is the stream with each point's latest checkpoint.
+type checkpoints struct {
+	*stream
+	loaded   map[message.Point]*checkpoint // as found at the start
+	existing map[message.Point]bool        // the points found at the start
+}
+
+func openCheckpoints(ctx context.Context, s *Store) (*checkpoints, error) {
+	st, err := s.openStream(ctx, jetstream.StreamConfig{
+		Name: checkpointStream, Subjects: []string{checkpointPrefix + ">"}, MaxMsgsPerSubject: 1,
+	}, false)
+	if err != nil {
+		return nil, err
+	}
+	c := &checkpoints{stream: st, loaded: map[message.Point]*checkpoint{}}
+	err = st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error {
+		name, cp := message.Point(m.subject()[len(checkpointPrefix):]), &checkpoint{}
+		if err := json.Unmarshal(m.Body, cp); err != nil || !name.Valid() {
+			return damaged("the checkpoint of %s cannot be read", name)
+		}
+		c.loaded[name] = cp
+		return nil
+	})
+	for name, cp := range c.loaded {
+		if cp.Removed && err == nil {
+			delete(c.loaded, name)
+			err = s.finishRemoval(ctx, c, name)
+		}
+	}
+	return c, err
+}
+
+func (c *checkpoints) save(ctx context.Context, name message.Point, cp *checkpoint) error {
+	body, err := json.Marshal(cp)
+	if err != nil {
+		return err
+	}
+	return c.put(ctx, checkpointPrefix+string(name), nil, body)
+}
+
+// checkpoint saves what the point knows, if that has changed.
+func (p *point) checkpoint(ctx context.Context, stopping bool) error {
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	// A clean stop is worth recording wherever a consumer may still hold messages.
+	if !p.unsaved.Swap(false) && (!stopping || p.self.Depth() == 0) {
+		return nil
+	}
+	cp, ids, err := p.snapshot(ctx)
+	if cp == nil && err == nil {
+		return nil
+	}
+	if err == nil {
+		cp.Clean = stopping
+		// The ids first: once the checkpoint stands, their messages may be purged.
+		err = p.store.ids.save(ctx, ids)
+	}
+	if err == nil {
+		err = p.store.checkpoints.save(ctx, p.name, cp)
+	}
+	if err != nil {
+		p.touch()
+		return fmt.Errorf("checkpoint %s: %w", p.name.Describe(), err)
+	}
+	p.writing.Lock()
+	p.unsavedIDs = append([]knownID(nil), p.unsavedIDs[len(ids):]...)
+	p.writing.Unlock()
+	p.saved = cp
+	return nil
+}
+
+// snapshot is taken between writes. A removed point has none.
+func (p *point) snapshot(ctx context.Context) (*checkpoint, []knownID, error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if p.removed {
+		return nil, nil, nil
+	}
+	if err := p.refresh(ctx); err != nil {
+		return nil, nil, err
+	}
+	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Cursors: maps.Clone(p.cursors)}
+	return cp, p.unsavedIDs, p.self.save(cp)
+}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	// MaxUnacked is how many messages one consumer's clients may hold at once.
+	MaxUnacked = 16384
+	maxPulls   = 16384
+	pullWait   = 500 * time.Millisecond
+)
+
+// configure creates or updates the JetStream consumer, and makes it agree with the ledger.
+func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
+	want := jetstream.ConsumerConfig{
+		Durable: l.Name, AckPolicy: jetstream.AckExplicitPolicy, AckWait: spec.AckWait,
+		MaxDeliver: spec.MaxDeliveries, MaxAckPending: MaxUnacked, MaxWaiting: maxPulls,
+	}
+	if spec.MaxDeliveries == 0 {
+		want.MaxDeliver = -1
+	}
+	api := l.queue.api
+	c, err := api.Consumer(ctx, l.Name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		c, err = api.CreateConsumer(ctx, want)
+	} else if err == nil && differs(c.CachedInfo().Config, want) {
+		c, err = api.UpdateConsumer(ctx, want)
+	}
+	if err != nil {
+		return fmt.Errorf("consumer %s: %w", l.Name, err)
+	}
+	info := c.CachedInfo()
+	l.mu.Lock()
+	l.spec, l.paused = spec, info.Paused
+	clean := l.clean
+	l.mu.Unlock()
+	if info.Paused {
+		l.queue.store.keeper.watch(&l.queue.point)
+	}
+	if err := l.queue.store.acks.watch(l); err != nil {
+		return err
+	}
+	return l.restore(ctx, info, clean)
+}
+
+func differs(have, want jetstream.ConsumerConfig) bool {
+	return have.AckWait != want.AckWait || have.MaxDeliver != want.MaxDeliver || have.MaxAckPending != want.MaxAckPending
+}
+
+func (l *Ledger) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	c, err := l.queue.api.Consumer(ctx, l.Name)
+	if err != nil {
+		return nil, fmt.Errorf("consumer %s of %s: %w", l.Name, l.queue.name, err)
+	}
+	return c.CachedInfo(), nil
+}
+
+// Locked counts the messages that are delivered and not yet acked.
+func (l *Ledger) Locked(ctx context.Context) (int, error) {
+	if l.Depth() == 0 {
+		return 0, nil
+	}
+	info, err := l.info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return info.NumAckPending, nil
+}
+
+// restore makes JetStream deliver exactly the ledger's open messages. After a
+// crash the two were saved at different instants, and JetStream cannot say
+// whether a message that it has let go was acked or failed. So the consumer is
+// wound back to the first open message, and the bus acks what it knows is done.
+func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clean bool) error {
+	q := l.queue
+	q.writing.Lock()
+	l.mu.Lock()
+	first := l.firstOpen(q.last + 1)
+	l.settled.RemoveRange(0, first)
+	delivered, lastSettled := info.Delivered.Stream, first-1
+	if !l.settled.IsEmpty() {
+		lastSettled = l.settled.Maximum()
+	}
+	held := l.open.Rank(delivered)
+	replay := l.open.Rank(lastSettled) + l.settled.GetCardinality()
+	l.mu.Unlock()
+	q.writing.Unlock()
+	if delivered >= lastSettled && held == uint64(info.NumAckPending) && (clean || held == 0) {
+		return nil
+	}
+
+	if info.Paused {
+		if _, err := q.api.ResumeConsumer(ctx, l.Name); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.paused = false
+		l.mu.Unlock()
+	}
+	if _, err := q.api.ResetConsumerToSequence(ctx, l.Name, first); err != nil {
+		return fmt.Errorf("reset consumer %s: %w", l.Name, err)
+	}
+	return l.skipSettled(ctx, replay)
+}
+
+// skipSettled pulls n messages. It acks the settled ones, and at the end naks the
+// open ones, which have all been delivered before.
+func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
+	q, acks := l.queue, l.queue.store.acks
+	var open []string
+	for n > 0 {
+		batch, got := min(n, GroupCount), uint64(0)
+		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, 64<<20, pullWait)
+		err := q.conn.Request(ctx, func(b []byte, reply string) []byte {
+			return wire.AppendPublish(b, "$JS.API.CONSUMER.MSG.NEXT."+string(q.name)+"."+l.Name, reply, request)
+		}, func(m *wire.Msg) bool {
+			a, ok := parseAck(m.Reply)
+			if !ok {
+				return true
+			}
+			l.mu.Lock()
+			isOpen := l.open.Contains(a.seq)
+			l.mu.Unlock()
+			if isOpen {
+				open = append(open, string(m.Reply))
+			} else {
+				acks.tell(string(m.Reply), "", ack)
+			}
+			got++
+			return got == batch
+		})
+		if err != nil {
+			return fmt.Errorf("restore consumer %s: %w", l.Name, err)
+		}
+		if got == 0 {
+			break
+		}
+		n -= got
+	}
+	for _, subject := range open {
+		acks.tell(subject, "", nak)
+	}
+	return acks.conn.Flush(ctx)
+}

@@ -1,0 +1,116 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/message"
+)
+
+// maxFailures is how many failed messages may wait for a full exception
+// destination before their consumer gets no more.
+const maxFailures = 2000
+
+// Failures is the flow.Source of the messages that one consumer failed.
+type Failures struct {
+	ledger *Ledger
+	route  func(message.Message, message.Exception) message.Entry
+}
+
+// Failures returns the ledger's failed messages, each as route makes it.
+func (l *Ledger) Failures(route func(message.Message, message.Exception) message.Entry) *Failures {
+	return &Failures{ledger: l, route: route}
+}
+
+// ID implements flow.Source.
+func (f *Failures) ID() message.SourceID {
+	l := f.ledger
+	return message.SourceID{Name: string(l.queue.name) + "/" + l.Name, Epoch: l.epoch}
+}
+
+// Read implements flow.Source.
+func (f *Failures) Read(ctx context.Context, after message.Position, maxBytes int) (entries []message.Entry, err error) {
+	l, q := f.ledger, f.ledger.queue
+	var failures []failure
+	err = l.failed.Until(ctx, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		failures = failuresAfter(l.failures, after)
+		return len(failures) > 0
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Failures are numbered as they happen, so the numbers must outlive a crash
+	// before any target's cursor depends on them.
+	if err := q.checkpoint(ctx, false); err != nil {
+		return nil, err
+	}
+	for _, failed := range failures[:min(len(failures), GroupCount)] {
+		var msg message.Message
+		seq, err := q.fetch(ctx, failed.Seq, 1, 1, func(m stored) error {
+			msg = message.Message{Header: m.Stored().Header, Body: bytes.Clone(m.Body)}
+			return nil
+		})
+		if err == nil && seq != failed.Seq {
+			err = damaged("message %d of %s is missing", failed.Seq, q.name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		entry := f.route(msg, message.Exception{
+			Reason: failed.Reason, Detail: failed.Detail, Point: q.name, Attempts: failed.Attempts, Time: failed.Time,
+		})
+		entry.Pos = message.Position{Seq: failed.Seq, Index: failed.Index}
+		entries = append(entries, entry)
+		if maxBytes -= msg.Size(); maxBytes <= 0 {
+			break
+		}
+	}
+	return entries, nil
+}
+
+func failuresAfter(failures []failure, pos message.Position) []failure {
+	for len(failures) > 0 && failures[0].Index <= pos.Index {
+		failures = failures[1:]
+	}
+	return failures
+}
+
+// Release implements flow.Source.
+func (f *Failures) Release(through message.Position) {
+	l := f.ledger
+	l.mu.Lock()
+	before := len(l.failures)
+	l.failures = failuresAfter(l.failures, through)
+	moved := len(l.failures) < before
+	l.mu.Unlock()
+	if moved {
+		l.queue.touch()
+		l.queue.changed.Notify()
+	}
+}
+
+// throttle pauses each consumer whose failures pile up, and resumes it when they are moved.
+func (q *Queue) throttle(ctx context.Context) error {
+	for _, l := range q.Ledgers() {
+		l.mu.Lock()
+		pause, paused := len(l.failures) >= maxFailures, l.paused
+		l.mu.Unlock()
+		if pause == paused {
+			continue
+		}
+		until := time.Time{}
+		if pause {
+			until = time.Now().AddDate(100, 0, 0)
+		}
+		if _, err := q.api.PauseConsumer(ctx, l.Name, until); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.paused = pause
+		l.mu.Unlock()
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// Format is the version of everything that a bus stores.
+const Format = 1
+
+const (
+	formatFile = "format"
+	lockFile   = "lock"
+	natsFolder = "jetstream"
+)
+
+// Folder is a data folder that this process alone uses.
+type Folder struct {
+	Path string
+	lock *flock.Flock
+}
+
+// OpenFolder creates or takes a data folder. The lock ends with the process.
+func OpenFolder(path string) (*Folder, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, fmt.Errorf("data folder: %w", err)
+	}
+	f := &Folder{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
+	if locked, err := f.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("data folder %s is in use by another bus: stop that one, or change data in [bus]", path)
+	}
+	if err := f.checkFormat(); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *Folder) checkFormat() error {
+	path := filepath.Join(f.Path, formatFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Join(f.Path, natsFolder)); err == nil {
+			return fmt.Errorf("%s is missing, so the store beside it is damaged or not Waypost's: restore it, or change data in [bus]", path)
+		}
+		return writeDurably(path, fmt.Appendf(nil, "%d\n", Format))
+	} else if err != nil {
+		return err
+	}
+	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || version < 1 {
+		return fmt.Errorf("%s is damaged: it should hold a format version, such as %d", path, Format)
+	}
+	if version > Format {
+		return fmt.Errorf("data folder %s has format version %d, and this release reads up to %d: run a newer waypost", f.Path, version, Format)
+	}
+	return nil
+}
+
+func writeDurably(path string, text []byte) error {
+	temp := path + ".tmp"
+	if err := os.WriteFile(temp, text, 0o600); err != nil {
+		return err
+	}
+	if err := syncPath(temp, os.O_WRONLY); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, path); err != nil {
+		return err
+	}
+	return syncFolders(filepath.Dir(path), filepath.Dir(filepath.Dir(path)))
+}
+
+func syncFolders(paths ...string) error {
+	if runtime.GOOS == "windows" { // which cannot sync a folder
+		return nil
+	}
+	for _, path := range paths {
+		if err := syncPath(path, os.O_RDONLY); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
+}
+
+func syncPath(path string, flag int) error {
+	f, err := os.OpenFile(path, flag, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// Close gives the folder up.
+func (f *Folder) Close() { _ = f.lock.Close() }

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/flow"
+)
+
+const (
+	// checkpointEvery bounds the acks that a crash forgets, and the scan after it.
+	checkpointEvery = 200 * time.Millisecond
+	// A purge stalls its stream for a moment, so a point is trimmed only this
+	// often, or after this many bytes.
+	trimEvery = 3 * time.Second
+	trimBytes = 128 << 20
+)
+
+// keeper checkpoints and trims the points that have changed. Idle ones cost nothing.
+type keeper struct {
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+	woken  flow.Signal
+
+	mu     sync.Mutex
+	points []*point
+}
+
+func (k *keeper) watch(p *point) {
+	if p.watched.Load() || p.watched.Swap(true) {
+		return
+	}
+	k.mu.Lock()
+	k.points = append(k.points, p)
+	k.mu.Unlock()
+	k.woken.Notify()
+}
+
+func (k *keeper) start(log *slog.Logger) {
+	var ctx context.Context
+	ctx, k.cancel = context.WithCancel(context.Background())
+	k.done.Go(func() { flow.Persist(ctx, log, &flow.Trouble{}, k.run) })
+}
+
+func (k *keeper) run(ctx context.Context) error {
+	for {
+		var points []*point
+		err := k.woken.Until(ctx, func() bool {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			points, k.points = append(points, k.points...), nil
+			return len(points) > 0
+		})
+		if err != nil || flow.Sleep(ctx, checkpointEvery) != nil {
+			return ctx.Err()
+		}
+		for _, p := range points {
+			p.watched.Store(false)
+			again, failure := p.upkeep(ctx)
+			if again || failure != nil {
+				k.watch(p)
+			}
+			if failure != nil {
+				err = failure
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (k *keeper) stop() {
+	k.cancel()
+	k.done.Wait()
+}
+
+// upkeep reports whether the point needs another visit even if it stays as it is.
+func (p *point) upkeep(ctx context.Context) (again bool, err error) {
+	if err := p.checkpoint(ctx, false); err != nil || p.store.Point(p.name) != p.self {
+		return false, err
+	}
+	if q, ok := p.self.(*Queue); ok {
+		if err := q.throttle(ctx); err != nil {
+			return false, err
+		}
+	}
+	p.saving.Lock()
+	defer p.saving.Unlock()
+	if p.trimmed == p.saved {
+		return false, nil
+	}
+	if time.Since(p.trimmedAt) < trimEvery && p.untrimmed.Load() < trimBytes {
+		return true, nil
+	}
+	if err := p.self.trim(ctx, p.saved); err != nil {
+		return false, err
+	}
+	p.trimmed, p.trimmedAt = p.saved, time.Now()
+	p.untrimmed.Store(0)
+	return false, nil
+}

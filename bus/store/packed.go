@@ -1,0 +1,176 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+// Records are handed on in memory up to these sizes, and read back beyond them.
+const (
+	cachePerPoint = 16 << 20
+	cachePerStore = 64 << 20
+	entryOverhead = 96
+)
+
+// packed is a point that only the bus reads, so that it can store each group
+// as one message.Record.
+type packed struct {
+	point
+	// added, if set, is told of each record that is stored or found. mu is held.
+	added func(r record)
+
+	mu         sync.Mutex
+	total      uint64 // entries ever stored
+	released   message.Position
+	cache      []record // by sequence, with gaps
+	cacheBytes int
+}
+
+type record struct {
+	message.Record
+	seq  uint64
+	size int
+}
+
+func (r record) end() uint64 { return r.First + uint64(len(r.Entries)) - 1 }
+
+func unpack(seq uint64, data []byte) (record, error) {
+	r, err := message.Unpack(seq, data)
+	if err != nil {
+		return record{}, damaged("record %d cannot be read", seq)
+	}
+	return record{Record: r, seq: seq, size: len(data) + entryOverhead*(1+len(r.Entries))}, nil
+}
+
+func (p *packed) subject() string { return wire.Private + "point." + string(p.name) }
+
+func (p *packed) streamConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{Subjects: []string{p.subject()}}
+}
+
+func (p *packed) load(cp *checkpoint) (uint64, error) {
+	p.total, p.released = cp.Total, cp.Released
+	return cp.Last + 1, nil
+}
+
+func (p *packed) save(cp *checkpoint) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cp.Total, cp.Released = p.total, p.released
+	return nil
+}
+
+func (p *packed) rescanned() {}
+
+func (p *packed) replay(m stored) error {
+	r, err := unpack(m.seq, m.Body)
+	if err != nil {
+		return err
+	}
+	if r.Source.Name != "" {
+		p.advance(r.Source, r.Through)
+	} else {
+		for _, e := range r.Entries {
+			p.rememberSend(e.Msg, e.Pos.Index)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.First > p.total+1 {
+		return damaged("messages are missing before record %d", m.seq)
+	}
+	p.count(r)
+	return nil
+}
+
+func (p *packed) count(r record) {
+	if p.total = max(p.total, r.end()); p.added != nil {
+		p.added(r)
+	}
+}
+
+func (p *packed) write(ctx context.Context, from message.SourceID, entries []message.Entry) ([]uint64, error) {
+	r, err := p.writeRecord(ctx, message.Record{Source: from, Through: entries[len(entries)-1].Pos, Entries: entries})
+	numbers := make([]uint64, len(entries))
+	for i := range numbers {
+		numbers[i] = r.First + uint64(i)
+	}
+	return numbers, err
+}
+
+// writeRecord needs writing held.
+func (p *packed) writeRecord(ctx context.Context, content message.Record) (record, error) {
+	content.First = p.total + 1
+	data := content.Pack()
+	if err := p.put(ctx, p.subject(), appendNumber(nil, headerExpected, p.last), data); err != nil {
+		return record{}, err
+	}
+	p.last++
+	p.untrimmed.Add(int64(len(data)))
+	r, err := unpack(p.last, data)
+	if err != nil {
+		return record{}, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.count(r)
+	if len(r.Entries) > 0 && p.cacheBytes < cachePerPoint && p.store.cached.Load() < cachePerStore {
+		p.cache = append(p.cache, r)
+		p.addCached(r.size)
+	}
+	return r, nil
+}
+
+func (p *packed) addCached(n int) {
+	p.cacheBytes += n
+	p.store.cached.Add(int64(n))
+}
+
+// release needs mu held.
+func (p *packed) release(through message.Position) {
+	if through.Index < p.released.Index || through.Seq < p.released.Seq {
+		return
+	}
+	p.released = through
+	for len(p.cache) > 0 && p.cache[0].end() <= through.Index {
+		p.addCached(-p.cache[0].size)
+		p.cache[0] = record{}
+		p.cache = p.cache[1:]
+	}
+}
+
+// records returns the record at seq and some that follow it, about maxBytes in all.
+func (p *packed) records(ctx context.Context, seq uint64, maxBytes int) (records []record, err error) {
+	p.mu.Lock()
+	i, found := slices.BinarySearchFunc(p.cache, seq, func(r record, seq uint64) int { return cmp.Compare(r.seq, seq) })
+	for left := maxBytes; found && left > 0; i++ {
+		r := p.cache[i]
+		records, left = append(records, r), left-r.size
+		found = i+1 < len(p.cache) && p.cache[i+1].First == r.end()+1
+	}
+	p.mu.Unlock()
+	if len(records) > 0 {
+		return records, nil
+	}
+	_, err = p.fetch(ctx, seq, GroupCount, maxBytes, func(m stored) error {
+		r, err := unpack(m.seq, bytes.Clone(m.Body))
+		records = append(records, r)
+		return err
+	})
+	if err == nil && (len(records) == 0 || records[0].seq != seq) {
+		err = damaged("record %d of %s is missing", seq, p.name)
+	}
+	return records, err
+}
+
+func (p *packed) trim(ctx context.Context, cp *checkpoint) error {
+	return p.purgeBefore(ctx, cp.Released.Seq, cp)
+}

@@ -1,0 +1,270 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+)
+
+// The most that one write takes. A single larger message goes alone.
+const (
+	GroupCount = 4096
+	GroupBytes = 2 << 20
+)
+
+const epochKey = "waypost.epoch"
+
+// ErrRemoved means that a point no longer exists.
+var ErrRemoved = errors.New("the point was removed")
+
+// Point is a *MediationPoint, a *Journal or a *Queue.
+type Point interface {
+	flow.Target
+	// Admit stores sends from the front door, and fills in their results.
+	Admit(ctx context.Context, sends []Send)
+	// Depth is how many messages wait here.
+	Depth() int
+	// Limit is the point's max_messages.
+	Limit() int
+
+	base() *point
+	streamConfig() jetstream.StreamConfig
+	// load takes in the last checkpoint, and returns where the scan after it starts.
+	load(cp *checkpoint) (seq uint64, err error)
+	// replay takes in a message that a scan found.
+	replay(m stored) error
+	// rescanned follows each scan, once last is the stream's last sequence.
+	rescanned()
+	save(cp *checkpoint) error
+	configure(ctx context.Context, spec plan.Point) error
+	// room is how many more messages the point takes.
+	room(fromDoor bool) int
+	// write stores all the entries, and returns the number that each has here.
+	write(ctx context.Context, from message.SourceID, entries []message.Entry) ([]uint64, error)
+	// trim purges what cp no longer needs.
+	trim(ctx context.Context, cp *checkpoint) error
+	// sources are the ways that messages leave here inside the bus.
+	sources() []flow.Source
+}
+
+// point is what every kind of point shares.
+type point struct {
+	*stream
+	store   *Store
+	self    Point
+	name    message.Point
+	epoch   uint64
+	limit   atomic.Int64
+	changed flow.Signal
+
+	writing    sync.Mutex // held across a write or scan; guards the next group
+	last       uint64
+	stale      bool // a write failed, so the stream may hold more than is known here
+	removed    bool
+	cursors    map[string]cursor
+	unsavedIDs []knownID
+
+	unsaved   atomic.Bool
+	watched   atomic.Bool  // by the keeper
+	untrimmed atomic.Int64 // bytes written since the last trim
+	saving    sync.Mutex   // held across a checkpoint or trim; guards the next group
+	saved     *checkpoint
+	trimmed   *checkpoint
+	trimmedAt time.Time
+	first     uint64
+}
+
+func (p *point) base() *point { return p }
+
+func newEpoch() uint64 { return rand.Uint64()>>16 | 1 }
+
+func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point) (err error) {
+	p.store, p.self, p.name, p.cursors = s, self, spec.Name, map[string]cursor{}
+	cp := s.checkpoints.loaded[p.name]
+	config := self.streamConfig()
+	config.Name, config.Metadata = string(p.name), map[string]string{epochKey: strconv.FormatUint(newEpoch(), 10)}
+	if p.stream, err = s.openStream(ctx, config, cp != nil); err != nil {
+		return err
+	}
+	info := p.api.CachedInfo()
+	p.epoch, err = strconv.ParseUint(info.Config.Metadata[epochKey], 10, 64)
+	switch {
+	case err != nil || cp != nil && cp.Epoch != p.epoch:
+		return damaged("stream %s is not the one that this bus made", p.name)
+	case cp == nil && info.State.FirstSeq > 1:
+		return damaged("the checkpoint of %s is missing", p.name)
+	case cp == nil:
+		cp = &checkpoint{}
+	case info.State.LastSeq < cp.Last:
+		return damaged("stream %s ends at message %d and should reach %d", p.name, info.State.LastSeq, cp.Last)
+	}
+	for name, c := range cp.Cursors {
+		p.advance(message.SourceID{Name: name, Epoch: c.Epoch}, c.Position)
+	}
+	from, err := self.load(cp)
+	if err != nil {
+		return err
+	}
+	p.last, p.first, p.saved, p.trimmedAt = from-1, info.State.FirstSeq, cp, time.Now()
+	if err := p.scanThrough(ctx, info.State.LastSeq); err != nil {
+		return err
+	}
+	if p.last > cp.Last {
+		p.unsaved.Store(true)
+	}
+	return nil
+}
+
+func (p *point) configure(_ context.Context, spec plan.Point) error {
+	p.limit.Store(int64(spec.MaxMessages))
+	p.changed.Notify()
+	if p.unsaved.Load() || p.first < p.last {
+		p.store.keeper.watch(p)
+	}
+	return nil
+}
+
+// Limit implements Point.
+func (p *point) Limit() int { return int(p.limit.Load()) }
+
+// refresh finds out what a failed write stored. writing is held.
+func (p *point) refresh(ctx context.Context) error {
+	if p.removed {
+		return ErrRemoved
+	}
+	if !p.stale {
+		return nil
+	}
+	api, err := p.store.js.Stream(ctx, string(p.name))
+	if err != nil {
+		return fmt.Errorf("reload %s: %w", p.name, err)
+	}
+	if err := p.scanThrough(ctx, api.CachedInfo().State.LastSeq); err != nil {
+		return err
+	}
+	p.stale = false
+	p.touch()
+	return nil
+}
+
+func (p *point) scanThrough(ctx context.Context, last uint64) error {
+	err := p.scan(ctx, p.last+1, last, func(m stored) error {
+		err := p.self.replay(m)
+		if err == nil {
+			p.last = m.seq
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.last = max(p.last, last)
+	p.self.rescanned()
+	p.changed.Notify()
+	return nil
+}
+
+// touch has the point checkpointed soon.
+func (p *point) touch() {
+	if !p.unsaved.Load() {
+		p.unsaved.Store(true)
+	}
+	p.store.keeper.watch(p)
+}
+
+func (p *point) advance(from message.SourceID, to message.Position) {
+	old, known := p.cursors[from.Name]
+	if !known {
+		p.store.noteHolder(from.Name, p)
+	}
+	if old.Epoch != from.Epoch || !old.After(to) {
+		p.cursors[from.Name] = cursor{Epoch: from.Epoch, Position: to}
+	}
+}
+
+func (p *point) cursorOf(from message.SourceID) message.Position {
+	if c := p.cursors[from.Name]; c.Epoch == from.Epoch {
+		return c.Position
+	}
+	return message.Position{}
+}
+
+func (p *point) ownCursor(ctx context.Context, from message.SourceID) (message.Position, error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	err := p.refresh(ctx)
+	return p.cursorOf(from), err
+}
+
+// Cursor implements flow.Target. It counts what the source stored at any point of this store.
+func (p *point) Cursor(ctx context.Context, from message.SourceID) (message.Position, error) {
+	return p.store.cursor(ctx, from)
+}
+
+// Changed implements flow.Target.
+func (p *point) Changed() <-chan struct{} { return p.changed.Wait() }
+
+// Append implements flow.Target.
+func (p *point) Append(ctx context.Context, from message.SourceID, entries []message.Entry) (message.Position, error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if err := p.refresh(ctx); err != nil {
+		return message.Position{}, err
+	}
+	at := p.cursorOf(from)
+	if entries = message.Skip(entries, at); len(entries) == 0 {
+		return at, nil
+	}
+	room := p.self.room(false)
+	if room <= 0 {
+		return at, flow.ErrFull
+	}
+	entries = message.Fit(entries, min(room, GroupCount), GroupBytes)
+	through := entries[len(entries)-1].Pos
+	err := p.commit(from, through, func() error {
+		_, err := p.self.write(ctx, from, entries)
+		return err
+	})
+	return p.cursorOf(from), err
+}
+
+// commit runs one write that takes a source through a position. writing is held.
+func (p *point) commit(from message.SourceID, through message.Position, write func() error) error {
+	if from.Name != "" {
+		p.advance(from, p.cursorOf(from)) // so that it is asked even if this write's outcome is unknown
+	}
+	if err := write(); err != nil {
+		p.stale = true
+		return err
+	}
+	if from.Name != "" {
+		p.advance(from, through)
+	}
+	p.touch()
+	p.changed.Notify()
+	return nil
+}
+
+// purgeBefore keeps the last message, so that the stream's last sequence never
+// rests on JetStream's handling of an emptied stream. saving is held.
+func (p *point) purgeBefore(ctx context.Context, seq uint64, cp *checkpoint) error {
+	if seq = min(seq, cp.Last); seq <= p.first {
+		return nil
+	}
+	if err := p.purge(ctx, seq); err != nil {
+		return fmt.Errorf("purge %s: %w", p.name, err)
+	}
+	p.first = seq
+	return nil
+}

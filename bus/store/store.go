@@ -1,0 +1,182 @@
+// Package store keeps points on JetStream.
+//
+// Each point has one writer, which appends by compare-and-set on the stream's
+// last sequence. What a point knows beyond its messages is its last checkpoint
+// plus a scan of later messages, and nothing is purged until a checkpoint covers it.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/server"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const apiTimeout = 30 * time.Second
+
+// Store holds a member's points. It is safe for concurrent use.
+type Store struct {
+	server *server.Server
+	log    *slog.Logger
+	conn   *wire.Conn
+	nc     *nats.Conn
+	js     jetstream.JetStream
+
+	checkpoints *checkpoints
+	ids         *idTable
+	acks        *ackWatcher
+	keeper      keeper
+	cached      atomic.Int64 // bytes of records held in memory
+
+	mu      sync.RWMutex
+	points  map[message.Point]Point
+	holders map[string][]*point // by source name: the points that may have a cursor for it
+}
+
+// Open connects to the server, and loads what is not particular to one point.
+func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration, log *slog.Logger) (_ *Store, err error) {
+	s := &Store{server: srv, log: log, points: map[message.Point]Point{}, holders: map[string][]*point{}}
+	defer func() {
+		if err != nil {
+			s.disconnect()
+		}
+	}()
+	if s.nc, err = srv.Connect(); err != nil {
+		return nil, err
+	}
+	if s.js, err = jetstream.New(s.nc, jetstream.WithDefaultTimeout(apiTimeout)); err != nil {
+		return nil, err
+	}
+	if s.conn, err = srv.Dialer().Connect(ctx, nil); err != nil {
+		return nil, err
+	}
+	if s.acks, err = watchAcks(ctx, s); err != nil {
+		return nil, err
+	}
+	if s.checkpoints, err = openCheckpoints(ctx, s); err != nil {
+		return nil, err
+	}
+	if s.ids, err = openIDs(ctx, s, duplicateWindow); err != nil {
+		return nil, err
+	}
+	s.keeper.start(log)
+	return s, nil
+}
+
+// openStream returns the stream that config names, creating it if need be.
+func (s *Store) openStream(ctx context.Context, config jetstream.StreamConfig, mustExist bool) (*stream, error) {
+	config.AllowDirect = true
+	api, err := s.js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if mustExist {
+			return nil, damaged("stream %s is missing", config.Name)
+		}
+		api, err = s.js.CreateStream(ctx, config)
+	} else if err == nil && api.CachedInfo().Config.MaxAge != config.MaxAge {
+		api, err = s.js.UpdateStream(ctx, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", config.Name, err)
+	}
+	return &stream{name: config.Name, conn: s.conn, api: api}, nil
+}
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("the store is damaged: %s; restore the data folder from a copy", fmt.Sprintf(format, args...))
+}
+
+// Point returns an open point, or nil.
+func (s *Store) Point(name message.Point) Point {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.points[name]
+}
+
+func (s *Store) all() []Point {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.points))
+}
+
+// Lease waits until this member may run the flows of a destination, and returns
+// a context that ends when it no longer may. A stand-alone bus holds its data
+// folder's lock, and with it every lease. A lease only chooses the writer; it is
+// compare-and-set that shuts out a former one.
+func (s *Store) Lease(ctx context.Context, _ string) (context.Context, context.CancelFunc) {
+	return context.WithCancel(ctx)
+}
+
+func (s *Store) noteHolder(source string, p *point) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Contains(s.holders[source], p) {
+		s.holders[source] = append(s.holders[source], p)
+	}
+}
+
+// cursor asks every point that a source has written to, since a detour or a new
+// definition can send one source's entries to several.
+func (s *Store) cursor(ctx context.Context, from message.SourceID) (furthest message.Position, err error) {
+	s.mu.RLock()
+	holders := slices.Clone(s.holders[from.Name])
+	s.mu.RUnlock()
+	for _, p := range holders {
+		pos, err := p.ownCursor(ctx, from)
+		if err != nil {
+			return furthest, err
+		}
+		if pos.After(furthest) {
+			furthest = pos
+		}
+	}
+	return furthest, nil
+}
+
+// settle releases what each source's targets already have, so that depths are
+// right before anything moves.
+func (s *Store) settle(ctx context.Context) error {
+	for _, p := range s.all() {
+		for _, source := range p.sources() {
+			cursor, err := s.cursor(ctx, source.ID())
+			if err != nil {
+				return err
+			}
+			source.Release(cursor)
+		}
+	}
+	return nil
+}
+
+// Close records everything, so that the next start forgets no ack. Clients and
+// flows must have stopped.
+func (s *Store) Close(ctx context.Context) error {
+	defer s.disconnect()
+	s.keeper.stop()
+	errs := []error{s.acks.conn.Flush(ctx)}
+	for _, p := range s.all() {
+		errs = append(errs, p.base().checkpoint(ctx, true))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Store) disconnect() {
+	if s.acks != nil {
+		s.acks.close()
+	}
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	s.nc.Close()
+}

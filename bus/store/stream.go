@@ -1,0 +1,131 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/wire"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+const (
+	headerExpected      = "Nats-Expected-Last-Sequence"
+	headerBatchID       = "Nats-Batch-Id"
+	headerBatchSequence = "Nats-Batch-Sequence"
+	headerBatchCommit   = "Nats-Batch-Commit"
+
+	scanBytes = 4 << 20
+)
+
+// stream is the JetStream stream behind a point, or behind the bus's own state.
+type stream struct {
+	name string
+	conn *wire.Conn
+	api  jetstream.Stream
+}
+
+// stored is a message read from a stream. Its bytes are valid only during the
+// call that it is given to, which must not block.
+type stored struct {
+	seq uint64
+	message.Message
+}
+
+func (s stored) subject() []byte {
+	subject, _ := s.Header.Lookup("Nats-Subject")
+	return subject
+}
+
+// fetch gives visit up to count messages from seq on, stopping after about
+// maxBytes. It returns the last sequence seen, or 0 if there was none.
+func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, visit func(stored) error) (last uint64, err error) {
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"next_by_subj":">"}`, max(seq, 1), count, maxBytes)
+	var failure error
+	err = s.conn.Request(ctx, func(b []byte, reply string) []byte {
+		return wire.AppendPublish(b, "$JS.API.DIRECT.GET."+s.name, reply, request)
+	}, func(m *wire.Msg) bool {
+		if len(m.Status) > 0 {
+			failure = endStatus(m.Status)
+			return true
+		}
+		text, _ := m.Header.Lookup("Nats-Sequence")
+		last = wire.Number(text)
+		failure = visit(stored{seq: last, Message: m.Message})
+		return failure != nil
+	})
+	if err = errors.Join(err, failure); err != nil {
+		return 0, fmt.Errorf("read %s: %w", s.name, err)
+	}
+	return last, nil
+}
+
+// endStatus is nil for the statuses that only end a run of messages.
+func endStatus(status []byte) error {
+	switch string(status[:min(3, len(status))]) {
+	case "204", "404", "408":
+		return nil
+	}
+	return fmt.Errorf("status %s", status)
+}
+
+// scan gives visit every message from seq through last.
+func (s *stream) scan(ctx context.Context, seq, last uint64, visit func(stored) error) error {
+	for seq <= last {
+		const count = 8192
+		seen, err := s.fetch(ctx, seq, int(min(count, last-seq+1)), scanBytes, visit)
+		if seen == 0 {
+			return err
+		}
+		seq = seen + 1
+	}
+	return nil
+}
+
+// publish sends frames that ask for this many acks, and returns the first refusal.
+func (s *stream) publish(ctx context.Context, acks int, build func(frames []byte, reply string) []byte) error {
+	var failure error
+	err := s.conn.Request(ctx, build, func(m *wire.Msg) bool {
+		var ack struct{ Error *jetstream.APIError }
+		switch {
+		case len(m.Status) > 0:
+			failure = fmt.Errorf("status %s", m.Status)
+		case len(m.Body) == 0: // a batch's first message was staged
+		case json.Unmarshal(m.Body, &ack) != nil:
+			failure = fmt.Errorf("bad ack %.80q", m.Body)
+		case ack.Error != nil:
+			failure = ack.Error
+		}
+		acks--
+		return acks == 0 || failure != nil
+	})
+	if err = errors.Join(err, failure); err != nil {
+		return fmt.Errorf("write %s: %w", s.name, err)
+	}
+	return nil
+}
+
+// put stores one message.
+func (s *stream) put(ctx context.Context, subject string, header message.Header, body []byte) error {
+	return s.publish(ctx, 1, func(b []byte, reply string) []byte {
+		return wire.AppendPublish(b, subject, reply, body, header)
+	})
+}
+
+func appendNumber(h message.Header, name string, n uint64) message.Header {
+	var digits [20]byte
+	return abi.Append(h, name, strconv.AppendUint(digits[:0], n, 10))
+}
+
+// purge removes the messages before seq.
+func (s *stream) purge(ctx context.Context, seq uint64) error {
+	if seq <= 1 { // 0 would purge everything
+		return nil
+	}
+	return s.api.Purge(ctx, jetstream.WithPurgeSequence(seq))
+}

@@ -1,0 +1,120 @@
+// Package trial runs messages through a mediation with no bus.
+package trial
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/waypost-bus/waypost/bus"
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/door"
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/bus/mediate"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/runtime"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// Options say what to try.
+type Options struct {
+	Config string // the file that defines mediations
+	Target string // a mediation, or else a module or a handler's source folder
+	Cache  string
+	Log    *slog.Logger
+}
+
+// Trial is a loaded handler list.
+type Trial struct {
+	handlers   *bus.Handlers
+	list       runtime.List
+	maxMessage int
+}
+
+// Open loads the handlers that the target needs, and no others.
+func Open(ctx context.Context, o Options) (*Trial, error) {
+	cfg, name, err := define(o)
+	if err != nil {
+		return nil, err
+	}
+	mediation := plan.NewMediation(cfg, name, nil)
+	maps.DeleteFunc(cfg.Handlers, func(name string, _ *config.Handler) bool {
+		return !slices.ContainsFunc(mediation.Steps, func(s plan.Step) bool { return s.Handler == name })
+	})
+	handlers, err := bus.LoadHandlers(ctx, cfg, o.Cache, o.Log)
+	if err != nil {
+		return nil, err
+	}
+	return &Trial{handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), maxMessage: cfg.Bus.MaxMessage}, nil
+}
+
+// define prefers a mediation to a folder of the same name, since it brings its properties.
+func define(o Options) (cfg *config.Config, mediation string, err error) {
+	_, notOnDisk := os.Stat(o.Target)
+	if message.CheckName(o.Target) == nil && !strings.HasSuffix(o.Target, ".wasm") {
+		_, noConfig := os.Stat(o.Config)
+		cfg, err := config.Load(o.Config)
+		switch {
+		case err == nil && cfg.Mediations[o.Target] != nil:
+			return cfg, o.Target, nil
+		case err == nil && notOnDisk != nil:
+			return nil, "", fmt.Errorf("%q is neither a mediation in %s nor a module%s", o.Target, o.Config, suggest.Hint(o.Target, maps.Keys(cfg.Mediations)))
+		case err != nil && noConfig == nil:
+			return nil, "", err
+		case err != nil && notOnDisk != nil:
+			return nil, "", fmt.Errorf("%q is not a module, and there is no file to define it as a mediation: %w", o.Target, err)
+		}
+	}
+	path, err := filepath.Abs(o.Target)
+	if err != nil {
+		return nil, "", err
+	}
+	mediation = strings.TrimSuffix(filepath.Base(path), ".wasm")
+	return config.ForModule(mediation, path), mediation, nil
+}
+
+// Close frees the handlers.
+func (t *Trial) Close() { t.handlers.Close() }
+
+// Report is what became of one message.
+type Report struct {
+	Input  message.Message
+	Steps  []Step
+	Result runtime.Result // Header and Body are the original's unless the outcome is Pass
+}
+
+// Step is one handler's part in a Report.
+type Step struct {
+	Handler string
+	Before  message.Message
+	runtime.Result
+}
+
+// Run gives one message to the list, as if it had just been sent. A message
+// that has been on a bus keeps its Bus-Id and Bus-Time.
+func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
+	input, _, err := door.Accept("", m, t.maxMessage)
+	if err != nil {
+		return Report{}, err
+	}
+	for _, name := range []string{message.HeaderID, message.HeaderTime} {
+		if value := m.Header.Get(name); value != "" {
+			input.Header = input.Header.With(name, value)
+		}
+	}
+	r, before := Report{Input: input}, input
+	r.Result = mediate.Apply(ctx, t.list, input, func(handler string, res runtime.Result) {
+		r.Steps = append(r.Steps, Step{Handler: handler, Before: before, Result: res})
+		before = message.Message{Header: res.Header, Body: res.Body}
+	})
+	if r.Result.Outcome != abi.Pass {
+		r.Result.Header, r.Result.Body = input.Header, input.Body
+	}
+	return r, ctx.Err()
+}

@@ -1,0 +1,76 @@
+package bus
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/store"
+)
+
+// blocker says what keeps messages from leaving a point, or "" if nothing does.
+func (f *flows) blocker(point message.Point) string {
+	if point.Kind() == message.MediationPoint {
+		if trouble := f.mediator(point.Destination()).Trouble.String(); trouble != "" {
+			return trouble
+		}
+		point = message.Journal.Of(point.Destination())
+	}
+	for _, e := range f.exitsOf(point) {
+		if trouble := e.Trouble.String(); trouble != "" {
+			return trouble
+		}
+		if e.Blocked() {
+			return fmt.Sprintf("it waits for %s, which is full", e.to.Describe())
+		}
+	}
+	return ""
+}
+
+// breakDeadlock returns the detour of d's lane to a point: when waits form a
+// cycle, the head message goes to the exception destination.
+func (f *flows) breakDeadlock(d *plan.Destination, to message.Point) func(message.Entry) (flow.Target, message.Entry, bool) {
+	own := message.MediationPoint.Of(d.Name)
+	return func(head message.Entry) (flow.Target, message.Entry, bool) {
+		knot := map[message.Point]bool{}
+		if !f.stuck(to, knot) || !knot[own] {
+			return nil, head, false
+		}
+		entry := f.plan.Rescue(d, head.Msg, message.Exception{
+			Reason: message.ReasonDeadlock, Point: to, Time: time.Now(),
+			Detail: fmt.Sprintf("%s is full, and can drain only through %q, which waits for it", to.Describe(), d.Name),
+		})
+		entry.Pos = head.Pos
+		return f.store.Point(entry.To), entry, true
+	}
+}
+
+// stuck reports whether a point is full and all that it waits for is stuck too,
+// so that no consumer can help. It adds the points that it meets to knot.
+func (f *flows) stuck(name message.Point, knot map[message.Point]bool) bool {
+	if knot[name] {
+		return true
+	}
+	knot[name] = true
+	point := f.store.Point(name)
+	if point.Depth() < point.Limit() {
+		return false
+	}
+	if m, ok := point.(*store.MediationPoint); ok {
+		name, point = message.Journal.Of(name.Destination()), m.Journal()
+		if m.Journal().Room() > 0 {
+			return false
+		}
+	}
+	waiting := 0
+	for _, e := range f.exitsOf(name) {
+		if depth := e.depth(); depth > 0 {
+			if waiting += depth; !e.Blocked() || !f.stuck(e.to, knot) {
+				return false
+			}
+		}
+	}
+	return waiting >= point.Depth()
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+)
+
+// usageError means that the command line itself is wrong.
+type usageError struct{ error }
+
+func usagef(c *cli.Command, format string, args ...any) error {
+	return usageError{fmt.Errorf("%s\nusage: waypost %s [flags] %s (see `waypost %[2]s --help`)", fmt.Sprintf(format, args...), c.Name, c.ArgsUsage)}
+}
+
+// wantArgs checks the number of arguments.
+func wantArgs(c *cli.Context, least, most int) error {
+	if c.NArg() < least {
+		return usagef(c.Command, "%s is missing", strings.Fields(c.Command.ArgsUsage)[c.NArg()])
+	}
+	if c.NArg() > most {
+		return usagef(c.Command, "unexpected argument %q", c.Args().Get(most))
+	}
+	return nil
+}
+
+// flagsFirst moves a command's flags to just after its name, since urfave/cli
+// reads none after the first argument.
+func flagsFirst(app *cli.App, args []string) ([]string, error) {
+	at := commandIndex(app, args)
+	if at == len(args) || args[at] == "help" {
+		return args, nil
+	}
+	command := app.Command(args[at])
+	if command == nil {
+		return nil, usageError{fmt.Errorf("%q is not a command of this release: see `waypost --help`", args[at])}
+	}
+	var flags, operands []string
+	for rest := slices.Concat(args[1:at], args[at+1:]); len(rest) > 0; rest = rest[1:] {
+		arg := rest[0]
+		if arg == "--" {
+			operands = append(operands, rest[1:]...)
+			break
+		}
+		if !isFlag(arg) {
+			operands = append(operands, arg)
+			continue
+		}
+		flag, value, inline := findFlag(append(slices.Clip(command.Flags), cli.HelpFlag), arg)
+		switch {
+		case flag == nil:
+			return nil, usagef(command, "unknown flag %s; an argument that starts with a dash goes after --", arg)
+		case flag == cli.HelpFlag:
+			return []string{args[0], command.Name, "--help"}, nil
+		case !inline && !takesValue(flag):
+			value = "true"
+		case !inline && len(rest) == 1:
+			return nil, usagef(command, "%s needs a value", arg)
+		case !inline:
+			value, rest = rest[1], rest[1:]
+		}
+		flags = append(flags, "--"+flag.Names()[0]+"="+value)
+	}
+	return slices.Concat([]string{args[0], command.Name}, flags, []string{"--"}, operands), nil
+}
+
+// commandIndex skips the flags before the command, which may be any command's.
+func commandIndex(app *cli.App, args []string) int {
+	var all []cli.Flag
+	for _, c := range app.Commands {
+		all = append(all, c.Flags...)
+	}
+	at := 1
+	for ; at < len(args) && isFlag(args[at]); at++ {
+		if flag, _, inline := findFlag(all, args[at]); flag != nil && !inline && takesValue(flag) {
+			at++
+		}
+	}
+	return min(at, len(args))
+}
+
+// isFlag is false for "-" and for negative numbers.
+func isFlag(arg string) bool {
+	return len(arg) > 1 && arg[0] == '-' && (arg[1] == '-' || arg[1] >= 'A')
+}
+
+func findFlag(flags []cli.Flag, arg string) (flag cli.Flag, value string, inline bool) {
+	name, value, inline := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+	for _, f := range flags {
+		if slices.Contains(f.Names(), name) {
+			return f, value, inline
+		}
+	}
+	return nil, "", false
+}
+
+func takesValue(flag cli.Flag) bool {
+	_, isBool := flag.(*cli.BoolFlag)
+	return !isBool
+}

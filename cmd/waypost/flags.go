@@ -1,0 +1,89 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/urfave/cli/v2"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/client"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+const cacheVariable = "WAYPOST_CACHE"
+
+func configFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Aliases: []string{"c"}, Value: config.DefaultFile, Usage: "the bus's `FILE`"}
+}
+
+func jsonFlag(usage string) cli.Flag { return &cli.BoolFlag{Name: "json", Usage: usage} }
+
+func headerFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "header", Aliases: []string{"H"}, KeepSpace: true, Usage: "add the header `NAME=VALUE`"}
+}
+
+// serverFlags are for the commands that talk to a running bus.
+func serverFlags(more ...cli.Flag) []cli.Flag {
+	server := &cli.StringFlag{
+		Name: "server", Aliases: []string{"s"}, Usage: "the bus's `URL`",
+		DefaultText: "$WAYPOST_URL, else listen in the bus's file, else " + config.DefaultListen,
+	}
+	return append(more, server, configFlag())
+}
+
+func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
+	server := c.String("server")
+	if server == "" && !c.IsSet("config") {
+		server = os.Getenv("WAYPOST_URL")
+	}
+	if server == "" {
+		server = config.DefaultListen
+		if _, err := os.Stat(c.String("config")); err == nil || c.IsSet("config") {
+			if server, err = config.LoadListen(c.String("config")); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return client.Connect(server, opts...)
+}
+
+func headerOf(c *cli.Context) (h message.Header, err error) {
+	for _, field := range c.StringSlice("header") {
+		at := strings.IndexAny(field, "=:")
+		if at < 0 {
+			return nil, usagef(c.Command, "-H %s: write NAME=VALUE", field)
+		}
+		if err := abi.CheckField(field[:at], field[at+1:]); err != nil {
+			return nil, usagef(c.Command, "-H: %v", err)
+		}
+		h = abi.Append(h, field[:at], field[at+1:])
+	}
+	return h, nil
+}
+
+// userCache is where commands that have no data folder keep compiled handlers.
+func userCache() string {
+	if dir := os.Getenv(cacheVariable); dir != "" {
+		return dir
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "waypost")
+}
+
+func newLogger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
+
+func jsonEncoder(w io.Writer) *json.Encoder {
+	e := json.NewEncoder(w)
+	e.SetEscapeHTML(false)
+	return e
+}

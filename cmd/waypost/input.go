@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/trial"
+)
+
+// maxLine leaves room for the largest body with every byte escaped in JSON.
+const maxLine = 7 * config.MaxMessage
+
+const messageForm = `{"headers":{"Name":["value"]},"body":"text"}`
+
+// format is how input is cut into messages.
+type format int
+
+const (
+	wholeBody format = iota
+	bodyLines
+	jsonLines
+)
+
+// input is where a command's messages come from.
+type input struct {
+	name string
+	io.ReadCloser
+}
+
+// item is one message of an input. line is 0 for a whole body.
+type item struct {
+	message.Message
+	line    int
+	outcome trial.Outcome // all that a JSON line held
+}
+
+// openInput opens the BODY argument, else --file, else standard input.
+func openInput(c *cli.Context) (input, error) {
+	switch file := c.String("file"); {
+	case c.NArg() > 1 && file != "":
+		return input{}, usagef(c.Command, "give BODY or --file, not both")
+	case c.NArg() > 1:
+		return input{"BODY", io.NopCloser(strings.NewReader(c.Args().Get(1)))}, nil
+	case file != "" && file != "-":
+		return openFile(file)
+	}
+	// A read of standard input cannot be interrupted; a read of this pipe can.
+	r, w := io.Pipe()
+	context.AfterFunc(c.Context, func() { w.CloseWithError(c.Err()) })
+	go func() {
+		_, err := io.Copy(w, os.Stdin)
+		w.CloseWithError(err)
+	}()
+	return input{"standard input", r}, nil
+}
+
+func openFile(path string) (input, error) {
+	f, err := os.Open(path)
+	return input{path, f}, err
+}
+
+func asText(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+func (in input) where(line int) string {
+	if line == 0 {
+		return in.name
+	}
+	return fmt.Sprintf("%s:%d", in.name, line)
+}
+
+// items yields each message, valid until the next, and stops at the first error.
+// Lines that are empty or only white space are not messages.
+func (in input) items(f format) iter.Seq2[item, error] {
+	return func(yield func(item, error) bool) {
+		if f == wholeBody {
+			body, err := io.ReadAll(io.LimitReader(in, config.MaxMessage+1))
+			if len(body) > config.MaxMessage {
+				err = fmt.Errorf("%s is too large: no max_message allows more than %d MiB", in.name, config.MaxMessage>>20)
+			}
+			yield(item{Message: message.Message{Body: body}}, err)
+			return
+		}
+		lines := bufio.NewScanner(asText(in))
+		lines.Buffer(make([]byte, 256<<10), maxLine)
+		n := 1
+		for ; lines.Scan() && lines.Err() == nil; n++ {
+			if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+				continue
+			}
+			it := item{Message: message.Message{Body: lines.Bytes()}, line: n}
+			if f == jsonLines {
+				if err := it.decode(); err != nil {
+					yield(it, fmt.Errorf("%s: %w; each line is one message, like %s", in.where(n), err, messageForm))
+					return
+				}
+			}
+			if !yield(it, nil) {
+				return
+			}
+		}
+		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(item{}, fmt.Errorf("%s: the line is over the limit of %d MiB", in.where(n), maxLine>>20))
+		} else if err != nil {
+			yield(item{}, fmt.Errorf("%s: %w", in.name, err))
+		}
+	}
+}
+
+func (it *item) decode() (err error) {
+	if !utf8.Valid(it.Body) { // encoding/json would replace the bytes without a word
+		return errors.New("it is not UTF-8: save the file as UTF-8")
+	}
+	d := json.NewDecoder(bytes.NewReader(it.Body))
+	d.DisallowUnknownFields()
+	var wrongType *json.UnmarshalTypeError
+	switch err := d.Decode(&it.outcome); {
+	case errors.As(err, &wrongType) && strings.HasSuffix(wrongType.Field, "body"):
+		return errors.New("body must be text in quotes")
+	case errors.As(err, &wrongType):
+		return fmt.Errorf("a JSON %s does not belong here", wrongType.Value)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the JSON does not end on this line")
+	case err != nil:
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	case len(bytes.TrimSpace(it.Body[d.InputOffset():])) > 0:
+		return errors.New("more follows the JSON")
+	}
+	if o := it.outcome; o.Body == nil && o.BodyBase64 == nil && o.Headers == nil && o.Outcome == "" {
+		return errors.New("it has neither body nor headers")
+	}
+	it.Message, err = it.outcome.Message()
+	return err
+}
+
+// withHeader adds the command line's headers, which replace a line's own.
+func withHeader(m message.Message, extra message.Header) message.Message {
+	if len(extra) > 0 {
+		m.Header = append(m.Header.Filter(func(name []byte) bool {
+			_, replaced := extra.Lookup(string(name))
+			return !replaced
+		}), extra...)
+	}
+	return m
+}

@@ -1,0 +1,61 @@
+// Command waypost runs a bus, talks to one, and builds its handlers.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/waypost-bus/waypost"
+)
+
+func main() { os.Exit(execute(os.Args)) }
+
+func execute(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	app := newApp()
+	args, err := flagsFirst(app, args)
+	if err == nil {
+		err = app.RunContext(ctx, args)
+	}
+	if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintln(os.Stderr, err)
+	if errors.As(err, new(usageError)) {
+		return 2
+	}
+	return 1
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:    "waypost",
+		Usage:   "a durable message bus with WebAssembly mediation",
+		Version: waypost.Version,
+		Commands: []*cli.Command{
+			initCommand(), runCommand(), checkCommand(),
+			sendCommand(), receiveCommand(), statusCommand(),
+			newCommand(), buildCommand(), tryCommand(),
+			benchCommand(), benchLoopCommand(),
+		},
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+	}
+	for _, c := range app.Commands {
+		c.HideHelpCommand = true // or a queue could not be called "help"
+		c.OnUsageError = func(c *cli.Context, err error, _ bool) error { return usagef(c.Command, "%v", err) }
+	}
+	return app
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/waypost-bus/waypost/bus/trial"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+func tryCommand() *cli.Command {
+	return &cli.Command{
+		Name: "try", Usage: "run messages through handlers with no bus, and show each one's changes", ArgsUsage: "MODULE|MEDIATION [BODY]",
+		Description: "With no BODY, reads --file or standard input: JSON Lines messages if it starts like one, else one body.\n" +
+			"Exits with 1 if a result differs from --expect or, without that, if a handler fails.",
+		Flags: []cli.Flag{
+			configFlag(), headerFlag(),
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read from `FILE`"},
+			&cli.BoolFlag{Name: "lines", Usage: "each line is a message's body"},
+			&cli.StringFlag{Name: "expect", Usage: "compare the results with `FILE`: the output of --json, or a part of each line of it"},
+			jsonFlag("print each result as a line of JSON"),
+		},
+		Action: try,
+	}
+}
+
+var startsAsMessage = regexp.MustCompile(`^\s*\{[ \t]*"(headers|body|body_base64|outcome)"\s*:`)
+
+// formatOf looks at the start of an input, and returns it unread.
+func formatOf(c *cli.Context, in input) (input, format) {
+	buffered := bufio.NewReader(in.ReadCloser)
+	head, _ := buffered.Peek(256) // reading goes on to meet the same error
+	head, _ = io.ReadAll(asText(bytes.NewReader(head)))
+	in.ReadCloser = struct {
+		io.Reader
+		io.Closer
+	}{buffered, in.ReadCloser}
+	switch {
+	case startsAsMessage.Match(head) && in.name != "BODY":
+		return in, jsonLines
+	case c.Bool("lines"):
+		return in, bodyLines
+	}
+	return in, wholeBody
+}
+
+func try(c *cli.Context) error {
+	if err := wantArgs(c, 1, 2); err != nil {
+		return err
+	}
+	header, err := headerOf(c)
+	if err != nil {
+		return err
+	}
+	expected, err := readExpected(c)
+	if err != nil {
+		return err
+	}
+	in, err := openInput(c)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	t, err := trial.Open(c.Context, trial.Options{Config: c.String("config"), Target: c.Args().First(), Cache: userCache(), Log: newLogger()})
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+
+	form := bodyLines
+	if !c.Bool("lines") {
+		in, form = formatOf(c, in)
+	}
+	var problems []error
+	n := 0
+	for it, err := range in.items(form) {
+		if err != nil {
+			return err
+		}
+		report, err := t.Run(c.Context, withHeader(it.Message, header))
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.where(it.line), err)
+		}
+		if n++; !c.Bool("json") {
+			err = printReport(os.Stdout, n, report)
+		} else {
+			err = jsonEncoder(os.Stdout).Encode(report.Outcome())
+		}
+		if err != nil {
+			return err
+		}
+		if n <= len(expected) {
+			for _, diff := range report.Outcome().Differences(expected[n-1]) {
+				problems = append(problems, fmt.Errorf("message %d: %s", n, diff))
+			}
+		} else if !c.IsSet("expect") && report.Result.Outcome == abi.Fail {
+			first, _, _ := strings.Cut(report.Result.Detail, "\n")
+			problems = append(problems, fmt.Errorf("message %d failed: %s", n, printable(first)))
+		}
+	}
+	if c.IsSet("expect") && n != len(expected) {
+		problems = append(problems, fmt.Errorf("there are %d messages, and %s has results for %d", n, c.String("expect"), len(expected)))
+	}
+	return errors.Join(problems...)
+}
+
+// readExpected reads --expect by the same rules as the messages.
+func readExpected(c *cli.Context) (expected []trial.Outcome, err error) {
+	if !c.IsSet("expect") {
+		return nil, nil
+	}
+	in, err := openFile(c.String("expect"))
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	in, form := formatOf(c, in)
+	for it, err := range in.items(form) {
+		if err != nil {
+			return nil, err
+		}
+		if form != jsonLines {
+			it.outcome.BodyBase64 = append([]byte{}, it.Body...)
+		}
+		expected = append(expected, it.outcome)
+	}
+	return expected, nil
+}
