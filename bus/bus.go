@@ -77,7 +77,7 @@ func (b *Bus) start(ctx context.Context, cfg *config.Config, opts Options) error
 
 	b.flows = startFlows(b.plan, b.store, handlers, opts.Log)
 	b.onStop(b.flows.stop)
-	if b.door, err = door.Open(ctx, b.server.Dialer(), b.plan, b.store, b.flows.blocker, opts.Log); err != nil {
+	if b.door, err = door.Open(ctx, b.server.Dialer(), b.plan, b.store, b.flows, opts.Log); err != nil {
 		return err
 	}
 	b.onStop(b.door.Disconnect)

@@ -106,6 +106,11 @@ func (f *flows) mediator(destination string) *mediate.Mediator {
 	return f.mediators[destination]
 }
 
+// Shortcut implements door.Flows.
+func (f *flows) Shortcut(ctx context.Context, point message.Point, send *store.Send) bool {
+	return point.Kind() == message.MediationPoint && f.mediator(point.Destination()).Shortcut(ctx, f.store, send)
+}
+
 func (f *flows) stop() {
 	f.cancel()
 	f.running.Wait()

@@ -45,7 +45,7 @@ func (b *Bus) status(ctx context.Context, address string) (admin.Status, error) 
 func (b *Bus) pointStatus(ctx context.Context, name message.Point) (rows []admin.Point, err error) {
 	point := b.store.Point(name)
 	row := admin.Point{
-		Kind: name.Kind().String(), Stream: string(name), Depth: point.Depth(), State: admin.StateOK, Blocker: b.flows.blocker(name),
+		Kind: name.Kind().String(), Stream: string(name), Depth: point.Depth(), State: admin.StateOK, Blocker: b.flows.Blocker(name),
 	}
 	held := row.Depth
 	if m, ok := point.(*store.MediationPoint); ok {

@@ -10,8 +10,8 @@ import (
 	"github.com/waypost-bus/waypost/bus/store"
 )
 
-// blocker says what keeps messages from leaving a point, or "" if nothing does.
-func (f *flows) blocker(point message.Point) string {
+// Blocker says what keeps messages from leaving a point, or "" if nothing does.
+func (f *flows) Blocker(point message.Point) string {
 	if point.Kind() == message.MediationPoint {
 		if trouble := f.mediator(point.Destination()).Trouble.String(); trouble != "" {
 			return trouble

@@ -26,6 +26,15 @@ const (
 	sendOverhead = 160
 )
 
+// Flows is what the door needs to know of the rest of the bus.
+type Flows interface {
+	// Blocker says what a full point waits for, or "".
+	Blocker(point message.Point) string
+	// Shortcut may store a lone send for a mediation point further on, and then
+	// fills in its result and reports true.
+	Shortcut(ctx context.Context, point message.Point, send *store.Send) bool
+}
+
 // Door is safe for concurrent use.
 type Door struct {
 	// Refused counts the sends that were not stored; Unanswered, those of them
@@ -34,7 +43,7 @@ type Door struct {
 
 	plan     *plan.Plan
 	store    *store.Store
-	blocker  func(message.Point) string
+	flows    Flows
 	log      *slog.Logger
 	conn     *wire.Conn
 	reserved atomic.Int64
@@ -48,10 +57,10 @@ type Door struct {
 	inlets map[message.Point]*inlet // those with a writer running
 }
 
-// Open returns once the door listens. blocker says what a full point waits for, if it knows.
-func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store, blocker func(message.Point) string, log *slog.Logger) (*Door, error) {
+// Open returns once the door listens.
+func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store, flows Flows, log *slog.Logger) (*Door, error) {
 	d := &Door{
-		plan: p, store: s, blocker: blocker, log: log, inlets: map[message.Point]*inlet{},
+		plan: p, store: s, flows: flows, log: log, inlets: map[message.Point]*inlet{},
 		warnings: rate.Sometimes{Interval: time.Second},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())

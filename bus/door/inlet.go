@@ -69,7 +69,9 @@ func groupSize(sends []store.Send) int {
 
 func (d *Door) admit(to message.Point, sends []store.Send, replies []string) {
 	point := d.store.Point(to)
-	point.Admit(d.ctx, sends)
+	if len(sends) > 1 || !d.flows.Shortcut(d.ctx, to, &sends[0]) {
+		point.Admit(d.ctx, sends)
+	}
 	var full error
 	var freed int64
 	for i := range sends {
@@ -88,7 +90,7 @@ func (d *Door) admit(to message.Point, sends []store.Send, replies []string) {
 
 func (d *Door) fullError(name message.Point, point store.Point) error {
 	err := fmt.Errorf("%s is %w: max_messages is %d", name.Describe(), flow.ErrFull, point.Limit())
-	if blocker := d.blocker(name); blocker != "" {
+	if blocker := d.flows.Blocker(name); blocker != "" {
 		err = fmt.Errorf("%w; %s", err, blocker)
 	}
 	return err

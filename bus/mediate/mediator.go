@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,11 @@ type Mediator struct {
 	log      *slog.Logger
 	warnings rate.Sometimes
 	cursor   message.Position
+
+	turn  sync.Mutex      // held while the list runs, by the mediator or a shortcut; guards the next group
+	life  context.Context // set while Run runs
+	quick bool            // the last lone message took the list only a moment
+	ahead *job            // mediated by a shortcut, before it was stored
 }
 
 // New returns a mediator that has not started.
@@ -52,7 +58,17 @@ func New(p *plan.Plan, d *plan.Destination, list runtime.List, point *store.Medi
 }
 
 // Run mediates until ctx is done. Work that is not committed by then is done again at the next start.
-func (m *Mediator) Run(ctx context.Context) { flow.Persist(ctx, m.log, &m.Trouble, m.run) }
+func (m *Mediator) Run(ctx context.Context) {
+	m.setLife(ctx)
+	defer m.setLife(nil) //nolint:staticcheck // nil is "not running"
+	flow.Persist(ctx, m.log, &m.Trouble, m.run)
+}
+
+func (m *Mediator) setLife(ctx context.Context) {
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	m.life = ctx
+}
 
 func (m *Mediator) run(ctx context.Context) (err error) {
 	if m.cursor, err = m.journal.Cursor(ctx, m.point.ID()); err != nil {
@@ -70,7 +86,10 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 		for i := range entries {
 			jobs[i].input = &entries[i]
 		}
-		if err := m.finish(ctx, jobs); err != nil {
+		m.turn.Lock()
+		err = m.finish(ctx, jobs)
+		m.turn.Unlock()
+		if err != nil {
 			return err
 		}
 		// Kept only under load, so that an idle destination holds nothing.
@@ -82,6 +101,7 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 
 // finish mediates and commits jobs, in order.
 func (m *Mediator) finish(ctx context.Context, jobs []job) error {
+	m.adopt(jobs)
 	for len(jobs) > 0 {
 		if err := m.journal.WaitForRoom(ctx); err != nil {
 			return err
@@ -110,7 +130,10 @@ func (m *Mediator) finish(ctx context.Context, jobs []job) error {
 type job struct {
 	input *message.Entry
 	done  atomic.Bool // publishes the rest to the goroutine that commits
+	result
+}
 
+type result struct {
 	outcome abi.Outcome
 	extras  []message.Entry
 	output  message.Entry      // with no To if there is none
@@ -120,7 +143,7 @@ type job struct {
 
 func (j *job) reset() {
 	j.done.Store(false)
-	j.extras, j.output, j.again, j.size = nil, message.Entry{}, nil, 0
+	j.result = result{}
 }
 
 // mediate runs the list, and routes what it gives. earlier is how many tries came before.

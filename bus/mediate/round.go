@@ -37,7 +37,9 @@ func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err er
 					break
 				}
 				j := &jobs[i]
-				if !j.done.Load() {
+				if !j.done.Load() && len(jobs) == 1 {
+					m.mediateTimed(ctx, j)
+				} else if !j.done.Load() {
 					m.mediate(ctx, j, 0)
 				}
 				if !j.done.Load() || j.again != nil || made.Add(int64(j.size)) > heldBytes {

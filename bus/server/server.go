@@ -61,6 +61,8 @@ func Start(o Options) (*Server, error) {
 		ServerName: o.Name, Host: host, Port: port, DontListen: true, NoSigs: true,
 		MaxPayload: MaxPayload, MaxPending: maxPending,
 		CustomClientAuthentication: s.gate,
+		// Most subjects here are replies and acks, each used once.
+		NoSublistCache: true,
 
 		JetStream: true, StoreDir: o.Dir, DisableJetStreamBanner: true,
 		// The default syncs every two minutes, and a power cut loses the rest.

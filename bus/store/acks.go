@@ -5,8 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/flow"
@@ -37,16 +39,17 @@ type ackWatcher struct {
 	cancel context.CancelFunc
 	repair sync.WaitGroup
 
+	mapPass func() error
+	passing atomic.Bool
+
 	mu      sync.RWMutex
 	ledgers map[string]*Ledger // by "stream.consumer"
 }
 
 func watchAcks(ctx context.Context, s *Store) (_ *ackWatcher, err error) {
-	if err := s.server.Map(passPrefix+">", ackPrefix+">"); err != nil {
-		return nil, err
-	}
 	life, cancel := context.WithCancel(context.Background())
 	w := &ackWatcher{store: s, cancel: cancel, ledgers: map[string]*Ledger{}}
+	w.mapPass = sync.OnceValue(func() error { return s.server.Map(passPrefix+">", ackPrefix+">") })
 	onLoss := func() { w.repair.Go(func() { flow.Persist(life, s.log, &flow.Trouble{}, w.restoreAll) }) }
 	w.conn, err = s.server.Dialer().Connect(ctx, onLoss,
 		wire.Subscription{Subject: ackPrefix + ">", Handle: w.heard},
@@ -85,27 +88,31 @@ func (w *ackWatcher) restoreAll(ctx context.Context) error {
 	return nil
 }
 
-func (w *ackWatcher) watch(l *Ledger) error {
-	point := string(l.queue.name)
+func (w *ackWatcher) watch(l *Ledger) {
 	w.mu.Lock()
-	w.ledgers[point+"."+l.Name] = l
-	w.mu.Unlock()
-	_ = w.store.server.Map(ackPrefix+point+".>", "")
-	if l.consumer().MaxDeliveries > 0 {
-		return nil
+	defer w.mu.Unlock()
+	w.ledgers[string(l.queue.name)+"."+l.Name] = l
+}
+
+// hold starts or ends holding a point's acks. The server tries every mapping on
+// every message, so a point is held only from when it first has a message.
+func (w *ackWatcher) hold(point message.Point, on bool) error {
+	from := ackPrefix + string(point) + ".>"
+	if !on {
+		return w.store.server.Map(from, "")
 	}
-	return w.store.server.Map(ackPrefix+point+".>", heldPrefix+point+".>")
+	if err := w.mapPass(); err != nil {
+		return err
+	}
+	w.passing.Store(true)
+	return w.store.server.Map(from, heldPrefix+string(point)+".>")
 }
 
 func (w *ackWatcher) forget(point message.Point) {
-	_ = w.store.server.Map(ackPrefix+string(point)+".>", "")
+	_ = w.hold(point, false) // cannot fail
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for key, l := range w.ledgers {
-		if l.queue.name == point {
-			delete(w.ledgers, key)
-		}
-	}
+	maps.DeleteFunc(w.ledgers, func(_ string, l *Ledger) bool { return l.queue.name == point })
 }
 
 func (w *ackWatcher) ledger(key []byte) *Ledger {
@@ -147,7 +154,11 @@ func parseAck(subject []byte) (d delivery, ok bool) {
 // tell sends JetStream an ack of any kind. subject is an ack subject with any of the prefixes.
 func (w *ackWatcher) tell(subject, reply, body string) {
 	_, rest, _ := strings.Cut(subject, ".ACK.")
-	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, passPrefix+rest, reply, []byte(body)) })
+	prefix := ackPrefix
+	if w.passing.Load() {
+		prefix = passPrefix
+	}
+	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, prefix+rest, reply, []byte(body)) })
 }
 
 func (w *ackWatcher) heard(m *wire.Msg) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -14,7 +15,7 @@ type Send struct {
 	Msg message.Message
 	ID  message.ID // for a duplicate, Admit puts the original's here
 
-	Number    uint64 // counts the point's messages
+	Number    uint64 // counts the point's messages; kept if it is already set
 	Duplicate bool
 	Err       error // flow.ErrFull and ErrTooManyIDs mean that it was not stored
 }
@@ -79,7 +80,7 @@ func (p *point) admit(ctx context.Context, sends []*Send) (undecided []*Send) {
 			ids.unclaim(s.ID)
 			continue
 		}
-		s.Number = numbers[i]
+		s.Number = cmp.Or(s.Number, numbers[i])
 		p.remember(s.ID, s.Number)
 	}
 	return undecided

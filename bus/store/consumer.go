@@ -46,9 +46,7 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	if info.Paused {
 		l.queue.store.keeper.watch(&l.queue.point)
 	}
-	if err := l.queue.store.acks.watch(l); err != nil {
-		return err
-	}
+	l.queue.store.acks.watch(l)
 	return l.restore(ctx, info, clean)
 }
 

@@ -62,7 +62,7 @@ func (m *MediationPoint) Read(ctx context.Context, after message.Position, maxBy
 	}
 	for {
 		seq := after.Seq
-		if after == m.lastRead {
+		if after.Seq == m.lastRead.Seq && !m.lastRead.After(after) {
 			seq++
 		}
 		records, err := m.records(ctx, max(seq, 1), maxBytes)
@@ -104,4 +104,21 @@ func (m *MediationPoint) Release(through message.Position) {
 		m.touch()
 		m.changed.Notify()
 	}
+}
+
+// Bypass numbers a send that is mediated before it is stored, and so never
+// enters the point. It reports false unless the send is new and no earlier
+// message is here or in the journal, since it would overtake that.
+func (m *MediationPoint) Bypass(id message.ID) (number uint64, ok bool) {
+	m.writing.Lock()
+	defer m.writing.Unlock()
+	if _, state := m.store.ids.claim(id, false); state != idNew || m.stale || m.Depth() > 0 || m.Journal().Depth() > 0 {
+		return 0, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.total++
+	m.released.Index++
+	m.touch()
+	return m.total, true
 }

@@ -84,8 +84,11 @@ func (p *packed) replay(m stored) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.First > p.total+1 {
-		return damaged("messages are missing before record %d", m.seq)
+	if m.seq != p.last+1 {
+		return damaged("record %d is missing", p.last+1)
+	}
+	if r.First > p.total+1 { // sends bypassed the point, so it was empty
+		p.released = message.Position{Seq: p.last, Index: r.First - 1}
 	}
 	p.count(r)
 	return nil

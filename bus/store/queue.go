@@ -32,6 +32,8 @@ type Queue struct {
 	entered uint64 // the last sequence that the ledger knows of
 	run     string // the source of the last message; "" is the front door
 	batches uint64
+	keeps   bool // failed messages stay here, so acks must be held
+	held    bool
 }
 
 func (q *Queue) subject() string { return "bus.queue." + q.name.Destination() }
@@ -53,10 +55,26 @@ func (q *Queue) save(cp *checkpoint) error {
 }
 
 func (q *Queue) configure(ctx context.Context, spec plan.Point) error {
+	q.writing.Lock()
+	q.keeps = spec.Consumers[0].MaxDeliveries == 0
+	err := q.hold(q.Depth() > 0)
+	q.writing.Unlock()
+	if err != nil {
+		return err
+	}
 	if err := q.ledger.configure(ctx, spec.Consumers[0]); err != nil {
 		return fmt.Errorf("%s: %w", q.name.Describe(), err)
 	}
 	return q.point.configure(ctx, spec)
+}
+
+// hold needs writing held.
+func (q *Queue) hold(hasMessages bool) (err error) {
+	if want := q.keeps && hasMessages; want != q.held {
+		err = q.store.acks.hold(q.name, want)
+		q.held = want && err == nil
+	}
+	return err
 }
 
 // Ledgers returns a ledger for each consumer.
@@ -109,6 +127,9 @@ func (q *Queue) replay(m stored) error {
 }
 
 func (q *Queue) write(ctx context.Context, from message.SourceID, entries []message.Entry) ([]uint64, error) {
+	if err := q.hold(true); err != nil {
+		return nil, err
+	}
 	numbers, size := make([]uint64, len(entries)), 0
 	for i := range entries {
 		numbers[i] = q.last + 1 + uint64(i)
