@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	defaultMessages = 300_000
+	defaultMessages = 500_000
 	defaultBytes    = 512 << 20
 )
 

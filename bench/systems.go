@@ -40,8 +40,8 @@ var (
 )
 
 var systems = []system{
+	{name: loopOn, fsync: true, share: 60, route: loopRoute},
 	{name: loopOff, share: 1, route: loopRoute},
-	{name: loopOn, fsync: true, share: 40, route: loopRoute},
 	{
 		name: mediated, share: 1, route: route{subject: "bus.send.orders", stream: "Q_orders", consumers: receiver, upper: true},
 		definition: `

@@ -43,26 +43,48 @@ func ready() uint32 {
 	return 1
 }
 
+// An allocation is dear in Wasm, so the Message is reused and small inputs are
+// cut from a shared slab. No bytes are reused, because a handler may keep m.Body.
+var (
+	current Message
+	slab    []byte
+)
+
+const slabSize = 8 << 10
+
+func allocate(n int) (buf []byte) {
+	if n > slabSize/4 {
+		return make([]byte, n)
+	}
+	if n > len(slab) {
+		slab = make([]byte, slabSize)
+	}
+	buf, slab = slab[:n:n], slab[n:]
+	return buf
+}
+
 //go:wasmexport waypost_handle_v1
 func handle(headerLen, bodyLen uint32) uint32 {
-	// A new buffer each time, because a handler may keep m.Body.
-	buf := make([]byte, headerLen+bodyLen)
+	m := &current
+	m.Body, m.sends = nil, nil // so that the last message can be collected
+	buf := allocate(int(headerLen + bodyLen))
 	hostRead(unsafe.SliceData(buf))
 	header := abi.Header(buf[:headerLen:headerLen])
+	m.Body, m.Header.lines, m.Header.err, m.host = buf[headerLen:], header, nil, guestHost{}
 
-	res := Invoke(registered, guestHost{}, header, buf[headerLen:])
-	if res.Outcome == abi.Pass {
-		if len(res.Header) != len(header) || unsafe.SliceData(res.Header) != unsafe.SliceData(header) {
-			hostSetHeader(view(res.Header))
+	outcome, detail, sends := m.run(registered)
+	if outcome == abi.Pass {
+		if now := m.Header.lines; len(now) != len(header) || unsafe.SliceData(now) != unsafe.SliceData(header) {
+			hostSetHeader(view(now))
 		}
-		hostSetBody(view(res.Body))
+		hostSetBody(view(m.Body))
 	} else {
-		hostSetDetail(res.Detail)
+		hostSetDetail(detail)
 	}
-	for _, s := range res.Sends {
+	for _, s := range sends {
 		hostSend(s.Address, view(s.Header), view(s.Body))
 	}
-	return uint32(res.Outcome)
+	return uint32(outcome)
 }
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -9,7 +9,8 @@ import (
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
-// Message is the message in hand. It is not safe for concurrent use.
+// Message is the message in hand. It is valid until the handler returns, though
+// Body may be kept, and is not safe for concurrent use.
 type Message struct {
 	// Body may be read, changed in place or replaced.
 	Body []byte

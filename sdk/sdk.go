@@ -66,31 +66,28 @@ func (v *verdict) Unwrap() error { return v.cause }
 // The handler may change header and body in place.
 func Invoke(h Handler, host abi.Host, header abi.Header, body []byte) abi.Result {
 	m := &Message{Body: body, Header: Header{lines: header}, host: host}
-	res := resultOf(h(m))
-	if !res.Outcome.KeepsSends() {
-		return res
-	}
-	if res.Outcome == abi.Pass {
-		if m.Header.err != nil {
-			return resultOf(m.Header.err)
-		}
+	var res abi.Result
+	if res.Outcome, res.Detail, res.Sends = m.run(h); res.Outcome == abi.Pass {
 		res.Header, res.Body = m.Header.lines, m.Body
-	}
-	var err error
-	if res.Sends, err = m.appendSends(nil); err != nil {
-		return resultOf(err)
 	}
 	return res
 }
 
-func resultOf(err error) abi.Result {
+func (m *Message) run(h Handler) (outcome abi.Outcome, detail string, sends []abi.Send) {
+	err := h(m)
 	if err == nil {
-		return abi.Result{}
+		err = m.Header.err
 	}
-	res := abi.Result{Outcome: abi.Fail, Detail: err.Error()}
-	var v *verdict
-	if errors.As(err, &v) {
-		res.Outcome = v.outcome
+	if err != nil {
+		outcome, detail = abi.Fail, err.Error()
+		if v := (*verdict)(nil); errors.As(err, &v) {
+			outcome = v.outcome
+		}
 	}
-	return res
+	if len(m.sends) > 0 && outcome.KeepsSends() {
+		if sends, err = m.appendSends(nil); err != nil {
+			return abi.Fail, err.Error(), nil
+		}
+	}
+	return outcome, detail, sends
 }

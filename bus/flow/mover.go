@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	readBytes = 2 << 20
+	readBytes = 3 << 20
 	// Detour is asked once a target has stayed full for a moment, then ever less often.
 	firstPatience, lastPatience = 10 * time.Millisecond, time.Second
 )

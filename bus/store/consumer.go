@@ -118,8 +118,8 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 	for n > 0 {
 		batch, got := min(n, GroupCount), uint64(0)
 		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, 64<<20, pullWait)
-		err := q.conn.Request(ctx, func(b []byte, reply string) []byte {
-			return wire.AppendPublish(b, "$JS.API.CONSUMER.MSG.NEXT."+string(q.name)+"."+l.Name, reply, request)
+		err := q.conn.Request(ctx, func(w *wire.Writer) {
+			w.Publish("$JS.API.CONSUMER.MSG.NEXT."+string(q.name)+"."+l.Name, w.Reply, request)
 		}, func(m *wire.Msg) bool {
 			a, ok := parseAck(m.Reply)
 			if !ok {

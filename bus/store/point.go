@@ -15,12 +15,13 @@ import (
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/server"
 )
 
 // The most that one write takes. A single larger message goes alone.
 const (
-	GroupCount = 4096
-	GroupBytes = 2 << 20
+	GroupCount = server.MaxBatch
+	GroupBytes = 4 << 20
 )
 
 const epochKey = "waypost.epoch"

@@ -141,7 +141,7 @@ func (q *Queue) write(ctx context.Context, from message.SourceID, entries []mess
 		acks, batch = 2, strconv.FormatUint(q.batches, 36)
 	}
 	q.enter(q.last+1, q.last+uint64(len(entries)))
-	err := q.publish(ctx, acks, func(b []byte, reply string) []byte { return q.frames(b, reply, batch, from, entries) })
+	err := q.publish(ctx, acks, func(w *wire.Writer) { q.send(w, batch, from, entries) })
 	if err != nil {
 		return nil, err
 	}
@@ -150,9 +150,9 @@ func (q *Queue) write(ctx context.Context, from message.SourceID, entries []mess
 	return numbers, nil
 }
 
-// frames appends the publishes of one write. Outside a batch each expects the
+// send publishes one write. Outside a batch each expects the
 // one before it, so that what is stored is a prefix either way.
-func (q *Queue) frames(b []byte, reply, batch string, from message.SourceID, entries []message.Entry) []byte {
+func (q *Queue) send(w *wire.Writer, batch string, from message.SourceID, entries []message.Entry) {
 	subject, last := q.subject(), len(entries)-1
 	var h message.Header
 	for i := range entries {
@@ -172,11 +172,10 @@ func (q *Queue) frames(b []byte, reply, batch string, from message.SourceID, ent
 		}
 		replyTo := ""
 		if alone || i == last {
-			replyTo = reply
+			replyTo = w.Reply
 		}
-		b = wire.AppendPublish(b, subject, replyTo, e.Msg.Body, e.Msg.Header, h)
+		w.Publish(subject, replyTo, e.Msg.Body, e.Msg.Header, h)
 	}
-	return b
 }
 
 func appendSource(h message.Header, from message.SourceID, pos message.Position) message.Header {

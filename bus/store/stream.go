@@ -47,8 +47,8 @@ func (s stored) subject() []byte {
 func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, visit func(stored) error) (last uint64, err error) {
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"next_by_subj":">"}`, max(seq, 1), count, maxBytes)
 	var failure error
-	err = s.conn.Request(ctx, func(b []byte, reply string) []byte {
-		return wire.AppendPublish(b, "$JS.API.DIRECT.GET."+s.name, reply, request)
+	err = s.conn.Request(ctx, func(w *wire.Writer) {
+		w.Publish("$JS.API.DIRECT.GET."+s.name, w.Reply, request)
 	}, func(m *wire.Msg) bool {
 		if len(m.Status) > 0 {
 			failure = endStatus(m.Status)
@@ -87,10 +87,10 @@ func (s *stream) scan(ctx context.Context, seq, last uint64, visit func(stored) 
 	return nil
 }
 
-// publish sends frames that ask for this many acks, and returns the first refusal.
-func (s *stream) publish(ctx context.Context, acks int, build func(frames []byte, reply string) []byte) error {
+// publish sends messages that ask for this many acks, and returns the first refusal.
+func (s *stream) publish(ctx context.Context, acks int, send func(*wire.Writer)) error {
 	var failure error
-	err := s.conn.Request(ctx, build, func(m *wire.Msg) bool {
+	err := s.conn.Request(ctx, send, func(m *wire.Msg) bool {
 		var ack struct{ Error *jetstream.APIError }
 		switch {
 		case len(m.Status) > 0:
@@ -112,9 +112,7 @@ func (s *stream) publish(ctx context.Context, acks int, build func(frames []byte
 
 // put stores one message.
 func (s *stream) put(ctx context.Context, subject string, header message.Header, body []byte) error {
-	return s.publish(ctx, 1, func(b []byte, reply string) []byte {
-		return wire.AppendPublish(b, subject, reply, body, header)
-	})
+	return s.publish(ctx, 1, func(w *wire.Writer) { w.Publish(subject, w.Reply, body, header) })
 }
 
 func appendNumber(h message.Header, name string, n uint64) message.Header {

@@ -171,15 +171,15 @@ func (c *Conn) keepWriting(life context.Context) {
 	for {
 		select {
 		case <-c.posted:
-			_ = c.Write(nil) // the reader deals with a broken connection
+			_ = c.write() // the reader deals with a broken connection
 		case <-life.Done():
 			return
 		}
 	}
 }
 
-// Write sends frames after everything posted so far, and returns once the server has read them.
-func (c *Conn) Write(frames []byte) error {
+// write sends whole frames after everything posted so far, and returns once the server has read them.
+func (c *Conn) write(parts ...[]byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	c.mu.Lock()
@@ -189,7 +189,7 @@ func (c *Conn) Write(frames []byte) error {
 	if c.spare = posted; cap(posted) > keptBuffer {
 		c.spare = nil
 	}
-	for _, b := range [2][]byte{posted, frames} {
+	for _, b := range append([][]byte{posted}, parts...) {
 		if len(b) == 0 {
 			continue
 		}

@@ -26,6 +26,11 @@ type Msg struct {
 // AppendPublish appends the frame that publishes one message. Its headers are
 // the parts of header, joined.
 func AppendPublish[S, R string | []byte](b []byte, subject S, reply R, body []byte, header ...message.Header) []byte {
+	return append(append(appendHead(b, subject, reply, len(body), header), body...), crlf...)
+}
+
+// appendHead appends all of a publish that comes before its body.
+func appendHead[S, R string | []byte](b []byte, subject S, reply R, bodyLen int, header []message.Header) []byte {
 	headerLen := 0
 	for _, h := range header {
 		headerLen += len(h)
@@ -41,7 +46,7 @@ func AppendPublish[S, R string | []byte](b []byte, subject S, reply R, body []by
 	if headerLen > 0 {
 		b = append(strconv.AppendInt(b, int64(headerLen), 10), ' ')
 	}
-	b = append(strconv.AppendInt(b, int64(headerLen+len(body)), 10), crlf...)
+	b = append(strconv.AppendInt(b, int64(headerLen+bodyLen), 10), crlf...)
 	if headerLen > 0 {
 		b = append(b, headerStart+crlf...)
 		for _, h := range header {
@@ -49,7 +54,7 @@ func AppendPublish[S, R string | []byte](b []byte, subject S, reply R, body []by
 		}
 		b = append(b, crlf...)
 	}
-	return append(append(b, body...), crlf...)
+	return b
 }
 
 // frameReader reads what the server sends, without copying.

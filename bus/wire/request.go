@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/waypost-bus/waypost/bus/message"
 )
 
 // requestTimeout is long, since the server answers every request unless the
@@ -22,12 +24,42 @@ type request struct {
 	done   chan error
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// Writer sends a request's messages in pieces, so that the server works on one
+// piece while the next is made, and both stay in the processor's cache.
+type Writer struct {
+	// Reply is the subject on which the request hears its answers.
+	Reply string
 
-// Request sends the frames that build appends, and gives handle each answer to
-// reply until handle returns true. handle is bound by the rules of
+	conn *Conn
+	buf  []byte
+	err  error
+}
+
+const pieceSize = 64 << 10
+
+var writers = sync.Pool{New: func() any { return new(Writer) }}
+
+// Publish sends one message, whose headers are the parts of header, joined.
+func (w *Writer) Publish(subject, reply string, body []byte, header ...message.Header) {
+	w.buf = appendHead(w.buf, subject, reply, len(body), header)
+	if len(body) >= pieceSize {
+		w.flush(body, []byte(crlf))
+	} else if w.buf = append(append(w.buf, body...), crlf...); len(w.buf) >= pieceSize {
+		w.flush(nil, nil)
+	}
+}
+
+func (w *Writer) flush(body, end []byte) {
+	if w.err == nil {
+		w.err = w.conn.write(w.buf, body, end)
+	}
+	w.buf = w.buf[:0]
+}
+
+// Request sends what send publishes, and gives handle each answer
+// until handle returns true. handle is bound by the rules of
 // Subscription, and is not called after Request returns.
-func (c *Conn) Request(ctx context.Context, build func(frames []byte, reply string) []byte, handle func(*Msg) (last bool)) error {
+func (c *Conn) Request(ctx context.Context, send func(*Writer), handle func(*Msg) (last bool)) error {
 	r := &request{handle: handle, done: make(chan error, 1)}
 	c.mu.Lock()
 	c.lastID++
@@ -41,10 +73,12 @@ func (c *Conn) Request(ctx context.Context, build func(frames []byte, reply stri
 		c.mu.Unlock()
 	}()
 
-	buf, _ := buffers.Get().(*[]byte)
-	*buf = build((*buf)[:0], c.replySubject(id))
-	err := c.Write(*buf)
-	buffers.Put(buf)
+	w, _ := writers.Get().(*Writer)
+	*w = Writer{Reply: c.replySubject(id), conn: c, buf: w.buf}
+	send(w)
+	w.flush(nil, nil)
+	err := w.err
+	writers.Put(w)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func benchCommand() *cli.Command {
 		Description: "Starts each system in a process of its own on loopback, and drives it with stock nats.go clients. Needs Go, to build the handler.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "size", Value: "220", Usage: "the `SIZE` of each body"},
-			&cli.IntFlag{Name: "messages", Aliases: []string{"n"}, Usage: "send `N` messages in each round", DefaultText: "300,000, or 512 MiB of large ones"},
+			&cli.IntFlag{Name: "messages", Aliases: []string{"n"}, Usage: "send `N` messages in each round", DefaultText: "500,000, or 512 MiB of large ones"},
 			&cli.IntFlag{Name: "rounds", Value: 3, Usage: "report the median of `N` rounds"},
 			&cli.StringFlag{Name: "only", Usage: "run only the systems whose name holds `TEXT`"},
 			&cli.StringFlag{Name: "dir", Usage: "store under `DIR`, on the disk to measure", DefaultText: "the user's cache folder"},
