@@ -70,11 +70,7 @@ func (w *ackWatcher) close() {
 
 // restoreAll follows a lost connection, which is a crash as far as ledgers know.
 func (w *ackWatcher) restoreAll(ctx context.Context) error {
-	for _, p := range w.store.all() {
-		q, ok := p.(*Queue)
-		if !ok {
-			continue
-		}
+	for _, q := range w.store.queues() {
 		for _, l := range q.Ledgers() {
 			info, err := l.info(ctx)
 			if err == nil {

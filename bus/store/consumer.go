@@ -113,14 +113,12 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 // skipSettled pulls n messages. It acks the settled ones, and at the end naks the
 // open ones, which have all been delivered before.
 func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
-	q, acks := l.queue, l.queue.store.acks
+	acks := l.queue.store.acks
 	var open []string
 	for n > 0 {
 		batch, got := min(n, GroupCount), uint64(0)
 		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, 64<<20, pullWait)
-		err := q.conn.Request(ctx, func(w *wire.Writer) {
-			w.Publish("$JS.API.CONSUMER.MSG.NEXT."+string(q.name)+"."+l.Name, w.Reply, request)
-		}, func(m *wire.Msg) bool {
+		err := l.pull(ctx, request, func(m *wire.Msg) bool {
 			a, ok := parseAck(m.Reply)
 			if !ok {
 				return true
@@ -148,4 +146,10 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 		acks.tell(subject, "", nak)
 	}
 	return acks.conn.Flush(ctx)
+}
+
+func (l *Ledger) pull(ctx context.Context, request []byte, handle func(*wire.Msg) (last bool)) error {
+	return l.queue.conn.Request(ctx, func(w *wire.Writer) {
+		w.Publish("$JS.API.CONSUMER.MSG.NEXT."+string(l.queue.name)+"."+l.Name, w.Reply, request)
+	}, handle)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -38,10 +37,11 @@ func (k *keeper) watch(p *point) {
 	k.woken.Notify()
 }
 
-func (k *keeper) start(log *slog.Logger) {
+func (k *keeper) start(s *Store) {
 	var ctx context.Context
 	ctx, k.cancel = context.WithCancel(context.Background())
-	k.done.Go(func() { flow.Persist(ctx, log, &flow.Trouble{}, k.run) })
+	k.done.Go(func() { flow.Persist(ctx, s.log, &flow.Trouble{}, k.run) })
+	k.done.Go(func() { flow.Persist(ctx, s.log, &flow.Trouble{}, s.patrol) })
 }
 
 func (k *keeper) run(ctx context.Context) error {

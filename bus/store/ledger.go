@@ -32,6 +32,8 @@ type Ledger struct {
 	naks     map[uint64]string // open messages that wait for redelivery, with their ack subjects
 	clean    bool              // as loaded: nothing has been missed
 	paused   bool
+
+	sweepAt time.Time // used by the patrol alone
 }
 
 // failure is a message that must go to the exception destination.

@@ -71,7 +71,7 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 	if s.ids, err = openIDs(ctx, s, duplicateWindow); err != nil {
 		return nil, err
 	}
-	s.keeper.start(log)
+	s.keeper.start(s)
 	return s, nil
 }
 
@@ -108,6 +108,17 @@ func (s *Store) all() []Point {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Collect(maps.Values(s.points))
+}
+
+func (s *Store) queues() (queues []*Queue) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, p := range s.points {
+		if q, ok := p.(*Queue); ok {
+			queues = append(queues, q)
+		}
+	}
+	return queues
 }
 
 // Lease waits until this member may run the flows of a destination, and returns

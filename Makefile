@@ -1,0 +1,35 @@
+GO ?= go
+LINT ?= golangci-lint
+
+.PHONY: build demo test test-race test-all lint bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/waypost ./cmd/waypost
+
+demo: build
+	@examples/orders/demo.sh bin/waypost
+
+test:
+	$(GO) test ./...
+
+# The tests that run the built binary gain nothing from the race detector.
+test-race:
+	$(GO) test -race $$($(GO) list ./... | grep -v -e /e2e -e /examples/)
+
+# Adds the tests that need a peer, which each installs or starts, and fails without.
+test-all:
+	$(GO) test -tags peers -count=1 ./e2e/peers/...
+
+lint:
+	$(LINT) run ./...
+	GOOS=wasip1 GOARCH=wasm $(LINT) run ./sdk/...
+	$(GO) vet -tags peers ./...
+	$(GO) build ./...
+	GOOS=windows $(GO) vet ./cmd/... ./runtime/... ./bus/...
+
+bench: build
+	bin/waypost bench
+	$(GO) test -run '^$$' -bench . ./runtime ./e2e
+
+clean:
+	rm -rf bin

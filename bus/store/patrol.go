@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const patrolEvery = 250 * time.Millisecond
+
+// patrol does what falls due with time alone, at points that clients read.
+func (s *Store) patrol(ctx context.Context) error {
+	for flow.Sleep(ctx, patrolEvery) == nil {
+		var errs []error
+		for _, q := range s.queues() {
+			if q.Depth() == 0 {
+				continue
+			}
+			for _, l := range q.Ledgers() {
+				errs = append(errs, l.sweep(ctx))
+			}
+		}
+		if err := errors.Join(errs...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sweep finds messages whose last delivery has timed out. JetStream looks for
+// them only while a client pulls, so with none the bus pulls: for one byte,
+// which no message fits.
+func (l *Ledger) sweep(ctx context.Context) error {
+	spec, now := l.consumer(), time.Now()
+	if spec.MaxDeliveries == 0 || now.Before(l.sweepAt) || l.Depth() == 0 {
+		return nil
+	}
+	l.sweepAt = now.Add(spec.AckWait)
+	info, err := l.info(ctx)
+	if err != nil || info.NumRedelivered == 0 || info.NumWaiting > 0 || info.Paused {
+		return err
+	}
+	l.sweepAt = now.Add(min(spec.AckWait, time.Second))
+	return l.pull(ctx, []byte(`{"batch":1,"max_bytes":1,"no_wait":true}`), func(*wire.Msg) bool { return true })
+}

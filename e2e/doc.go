@@ -1,0 +1,2 @@
+// Package e2e tests the built binary, as users run it.
+package e2e

@@ -1,0 +1,194 @@
+package testbus
+
+import (
+	"context"
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/message"
+)
+
+// Client is a stock nats.go client whose errors fail the test.
+type Client struct {
+	T    testing.TB
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+}
+
+// Connect makes a client that lasts until the test ends.
+func Connect(t testing.TB, url string, opts ...nats.Option) *Client {
+	t.Helper()
+	c := &Client{T: t}
+	var err error
+	c.Conn, err = nats.Connect(url, append(opts, nats.NoReconnect())...)
+	c.Must(err)
+	t.Cleanup(c.Conn.Close)
+	c.JS, err = jetstream.New(c.Conn, jetstream.WithDefaultTimeout(Patience))
+	c.Must(err)
+	return c
+}
+
+// Must fails the test on an error.
+func (c *Client) Must(err error) {
+	c.T.Helper()
+	if err != nil {
+		c.T.Fatal(err)
+	}
+}
+
+// Msg makes a send. headers are names and values in turn.
+func Msg(address, body string, headers ...string) *nats.Msg {
+	to, _ := message.ParseAddress(address)
+	m := &nats.Msg{Subject: to.Subject(), Data: []byte(body), Header: nats.Header{}}
+	for i := 0; i < len(headers); i += 2 {
+		m.Header.Add(headers[i], headers[i+1])
+	}
+	return m
+}
+
+// Ack is a PubAck with the bus's addition.
+type Ack struct {
+	jetstream.PubAck
+	ID string `json:"id"`
+}
+
+// Send sends one message, and waits for its ack.
+func (c *Client) Send(address, body string, headers ...string) (ack Ack) {
+	c.T.Helper()
+	reply, err := c.Conn.RequestMsg(Msg(address, body, headers...), Patience)
+	c.Must(err)
+	if c.Must(json.Unmarshal(reply.Data, &ack)); ack.ID == "" {
+		c.T.Fatalf("send to %s: %s", address, reply.Data)
+	}
+	return ack
+}
+
+// Refused checks that a send fails with an error that holds each of want.
+func (c *Client) Refused(m *nats.Msg, want ...string) {
+	c.T.Helper()
+	_, err := c.JS.PublishMsg(context.Background(), m)
+	if err == nil {
+		c.T.Fatalf("the send to %s was accepted", m.Subject)
+	}
+	Contains(c.T, err.Error(), want...)
+}
+
+// SendAll pipelines n sends, and waits for their acks.
+func (c *Client) SendAll(n int, msg func(i int) *nats.Msg) {
+	c.T.Helper()
+	const window = 1000
+	for start := 0; start < n; start += window {
+		var futures []jetstream.PubAckFuture
+		for i := start; i < min(n, start+window); i++ {
+			f, err := c.JS.PublishMsgAsync(msg(i))
+			c.Must(err)
+			futures = append(futures, f)
+		}
+		for _, f := range futures {
+			select {
+			case <-f.Ok():
+			case err := <-f.Err():
+				c.T.Fatal(err)
+			case <-time.After(Patience):
+				c.T.Fatal("a send got no answer")
+			}
+		}
+	}
+}
+
+// Consumer returns the consumer of a queue.
+func (c *Client) Consumer(queue string) jetstream.Consumer {
+	c.T.Helper()
+	consumer, err := c.JS.Consumer(context.Background(), string(message.QueuePoint.Of(queue)), message.Receiver)
+	c.Must(err)
+	return consumer
+}
+
+// Pull waits for exactly n messages, and leaves them unacked.
+func (c *Client) Pull(from string, n int) []jetstream.Msg {
+	c.T.Helper()
+	return c.pull(from, n, func(jetstream.Msg) {})
+}
+
+// Take is Pull with acks.
+func (c *Client) Take(from string, n int) []jetstream.Msg {
+	c.T.Helper()
+	defer func() { c.Must(c.Conn.Flush()) }()
+	return c.pull(from, n, func(m jetstream.Msg) { c.Must(m.Ack()) })
+}
+
+func (c *Client) pull(from string, n int, got func(jetstream.Msg)) (msgs []jetstream.Msg) {
+	c.T.Helper()
+	batch, err := c.Consumer(from).Fetch(n, jetstream.FetchMaxWait(Patience))
+	c.Must(err)
+	for m := range batch.Messages() {
+		msgs = append(msgs, m)
+		got(m)
+	}
+	if len(msgs) != n {
+		c.T.Fatalf("got %d messages from %s, want %d (%v)", len(msgs), from, n, batch.Error())
+	}
+	return msgs
+}
+
+// Expect takes one message for each of bodies, and checks them in order.
+func (c *Client) Expect(from string, bodies ...string) []jetstream.Msg {
+	c.T.Helper()
+	msgs := c.Take(from, len(bodies))
+	for i, m := range msgs {
+		if string(m.Data()) != bodies[i] {
+			c.T.Fatalf("message %d from %s is %.200q, want %.200q; headers %v", i, from, m.Data(), bodies[i], m.Headers())
+		}
+	}
+	return msgs
+}
+
+// Status asks the bus about one destination, or about all for "".
+func (c *Client) Status(name string) admin.Status {
+	c.T.Helper()
+	status, err := admin.GetStatus.Call(context.Background(), c.Conn, name)
+	c.Must(err)
+	return status
+}
+
+// Point returns the status of a destination's point of one kind.
+func (c *Client) Point(name, kind string) admin.Point {
+	c.T.Helper()
+	for _, p := range c.Status(name).Destinations[0].Points {
+		if p.Kind == kind {
+			return p
+		}
+	}
+	c.T.Fatalf("%s has no %s point", name, kind)
+	return admin.Point{}
+}
+
+// WaitDepth waits until a point holds n messages.
+func (c *Client) WaitDepth(name, kind string, n int) {
+	c.T.Helper()
+	Eventually(c.T, name+" to reach its depth", func() bool { return c.Point(name, kind).Depth == n })
+}
+
+// Empty reports whether no point holds a message.
+func (c *Client) Empty() bool {
+	c.T.Helper()
+	for _, d := range c.Status("").Destinations {
+		for _, p := range d.Points {
+			if p.Depth > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// WaitEmpty waits until no point holds a message, which shows that nothing more is coming.
+func (c *Client) WaitEmpty() {
+	c.T.Helper()
+	Eventually(c.T, "the bus to empty", c.Empty)
+}

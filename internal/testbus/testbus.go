@@ -1,0 +1,103 @@
+// Package testbus runs a real bus for a test, and drives it with a stock client.
+package testbus
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus"
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/internal/testguest"
+)
+
+// Patience is how long a test waits for something that should happen.
+const Patience = 30 * time.Second
+
+// Probe defines the handler "probe"; see package testguest.
+const Probe = "\n[[handler]]\nname = \"probe\"\nmodule = \"probe.wasm\"\n"
+
+const anyPort = "[bus]\nlisten = \"127.0.0.1:0\"\n"
+
+// Bus is a bus in this process, with a client connected over TCP.
+type Bus struct {
+	*Client
+	Dir     string
+	Discard bool
+
+	running *bus.Bus
+	log     lockedBuffer
+}
+
+// Start runs a bus until the test ends. Keys before the first table go in [bus].
+func Start(t testing.TB, definition string) *Bus {
+	t.Helper()
+	b := &Bus{Client: &Client{T: t}, Dir: t.TempDir()}
+	testguest.WriteProbe(t, b.Dir)
+	t.Cleanup(func() {
+		if b.Stop(); t.Failed() {
+			t.Log(b.Log())
+		}
+	})
+	b.Restart(definition)
+	return b
+}
+
+// Restart stops the bus cleanly, and starts it on the same data.
+func (b *Bus) Restart(definition string) {
+	b.T.Helper()
+	b.Must(b.TryRestart(definition))
+}
+
+// TryRestart is Restart for a start that may fail.
+func (b *Bus) TryRestart(definition string) error {
+	b.T.Helper()
+	b.Stop()
+	cfg, err := config.Parse("waypost.toml", b.Dir, anyPort+definition)
+	b.Must(err)
+	opts := bus.Options{Log: slog.New(slog.NewTextHandler(&b.log, nil)), Cache: testguest.Cache(), Discard: b.Discard}
+	if b.running, err = bus.Start(context.Background(), cfg, opts); err != nil {
+		return err
+	}
+	b.Client = Connect(b.T, b.running.URL)
+	return nil
+}
+
+// Stop stops the bus cleanly, if it runs.
+func (b *Bus) Stop() {
+	b.T.Helper()
+	if b.running == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	_ = b.Conn.Flush()
+	if err := b.running.Stop(ctx); err != nil {
+		b.T.Errorf("stop: %v", err)
+	}
+	b.running = nil
+	b.Conn.Close()
+}
+
+// Log returns what the bus has logged.
+func (b *Bus) Log() string { return b.log.String() }
+
+type lockedBuffer struct {
+	mu  sync.Mutex
+	buf bytes.Buffer
+}
+
+func (l *lockedBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.Write(p)
+}
+
+func (l *lockedBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buf.String()
+}
