@@ -68,7 +68,7 @@ func TestFailuresWaitForAFullExceptionQueue(t *testing.T) {
 	const n = 2500
 	definition := plain + "[[queue]]\nname = \"_exceptions\"\nmax_messages = 100\n"
 	b := Start(t, definition)
-	b.SendAll(n+1, numbered("q"))
+	b.SendAll(n+1, Numbered("q"))
 	for _, m := range b.Pull("q", n) {
 		b.Must(m.Term())
 	}
@@ -76,15 +76,15 @@ func TestFailuresWaitForAFullExceptionQueue(t *testing.T) {
 	Contains(t, b.Point("q", "queue").Blocker, `the queue point of "_exceptions", which is full`)
 	b.Restart(definition)
 	b.WaitDepth("q", "queue", n+1-100)
-	b.Expect("_exceptions", numbers(0, n)...)
-	b.Expect("q", numbers(n, n+1)...)
+	b.Expect("_exceptions", Numbers(0, n)...)
+	b.Expect("q", Numbers(n, n+1)...)
 	b.WaitEmpty()
 }
 
 func TestCleanStopForgetsNoAck(t *testing.T) {
 	definition := plain + "ack_wait = \"2s\"\n"
 	b := Start(t, definition)
-	b.SendAll(3000, numbered("q"))
+	b.SendAll(3000, Numbered("q"))
 	for i, m := range b.Pull("q", 2000) {
 		if i != 5 && i != 1500 {
 			b.Must(m.Ack())
@@ -96,7 +96,7 @@ func TestCleanStopForgetsNoAck(t *testing.T) {
 	for _, m := range b.Take("q", 1002) {
 		got[string(m.Data())] = true
 	}
-	for _, body := range append(numbers(2000, 3000), "5", "1500") {
+	for _, body := range append(Numbers(2000, 3000), "5", "1500") {
 		if !got[body] {
 			t.Fatalf("message %s did not come", body)
 		}
@@ -131,7 +131,7 @@ func TestDiskIsReclaimed(t *testing.T) {
 func TestNakIsNotDelayedByATrim(t *testing.T) {
 	b := Start(t, plain+"ack_wait = \"1h\"\n[[queue]]\nname = \"clock\"\n")
 	for _, queue := range []string{"q", "clock"} {
-		b.SendAll(10, numbered(queue))
+		b.SendAll(10, Numbered(queue))
 		b.Take(queue, 9)
 	}
 	b.Must(b.Pull("q", 1)[0].Nak())

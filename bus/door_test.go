@@ -45,7 +45,7 @@ func TestDuplicates(t *testing.T) {
 			t.Errorf("the first send to %s is a duplicate", queue)
 		}
 		b.SendAll(2000, func(i int) *nats.Msg { return Msg(queue, strconv.Itoa(i/2), "Nats-Msg-Id", "n"+strconv.Itoa(i/2)) })
-		HasHeaders(t, b.Expect(queue, append([]string{"one"}, numbers(0, 1000)...)...)[0], "Nats-Msg-Id", "")
+		HasHeaders(t, b.Expect(queue, append([]string{"one"}, Numbers(0, 1000)...)...)[0], "Nats-Msg-Id", "")
 	}
 	Eventually(t, "the messages to be purged", func() bool { return storedIn(b, "Q_audit") == 1 && storedIn(b, "M_in") == 1 })
 	b.Restart(mediated)
@@ -81,7 +81,7 @@ max_messages = 5
 name = "plain"
 max_messages = 3
 `)
-	b.SendAll(3, numbered("plain"))
+	b.SendAll(3, Numbered("plain"))
 	b.Refused(Msg("plain", "3", "Nats-Msg-Id", "3"), `the queue point of "plain" is full`, "max_messages is 3")
 	b.Expect("plain", "0")
 	if b.Send("plain", "3", "Nats-Msg-Id", "3").Duplicate {
@@ -92,25 +92,25 @@ max_messages = 3
 	}
 	b.Expect("plain", "1", "2", "3")
 
-	b.SendAll(5, numbered("in"))
+	b.SendAll(5, Numbered("in"))
 	b.WaitDepth("in", "queue", 5)
 	b.WaitDepth("in", "journal", 0)
 	b.WaitDepth("in", "mediation", 0)
 	b.SendAll(5, func(i int) *nats.Msg { return Msg("in", strconv.Itoa(5+i)) })
 	Eventually(t, "status to name the blocker", func() bool { return b.Point("in", "mediation").Blocker != "" })
 	b.Refused(Msg("in", "10"), `the mediation point of "in" is full`, `waits for the queue point of "in", which is full`)
-	b.Expect("in", numbers(0, 10)...)
+	b.Expect("in", Numbers(0, 10)...)
 	b.WaitEmpty()
 }
 
 func TestAFullTargetStallsOnlyItself(t *testing.T) {
 	b := Start(t, mediated+"max_messages = 1\n")
-	b.SendAll(100, numbered("in", "Do", "send audit"))
-	b.Expect("in", numbers(0, 100)...)
+	b.SendAll(100, Numbered("in", "Do", "send audit"))
+	b.Expect("in", Numbers(0, 100)...)
 	b.WaitDepth("in", "journal", 99)
 	b.Restart(mediated + "max_messages = 1\n")
 	b.WaitDepth("in", "journal", 99)
-	b.Expect("audit", numbers(0, 100)...)
+	b.Expect("audit", Numbers(0, 100)...)
 	b.WaitEmpty()
 }
 

@@ -21,17 +21,6 @@ mediation = "probe"
 name = "audit"
 `
 
-func numbered(address string, headers ...string) func(int) *nats.Msg {
-	return func(i int) *nats.Msg { return Msg(address, strconv.Itoa(i), headers...) }
-}
-
-func numbers(from, to int) (bodies []string) {
-	for i := from; i < to; i++ {
-		bodies = append(bodies, strconv.Itoa(i))
-	}
-	return bodies
-}
-
 func TestOutcomes(t *testing.T) {
 	b := Start(t, `
 [[handler]]
@@ -158,7 +147,7 @@ func TestConcurrencyKeepsOrder(t *testing.T) {
 		return Msg("in", strconv.Itoa(i), "Do", "count; jitter 10ms")
 	})
 	instances := 0
-	for _, m := range b.Expect("in", numbers(0, n)...) {
+	for _, m := range b.Expect("in", Numbers(0, n)...) {
 		if m.Headers().Get("Calls") == "2" {
 			instances++
 		}
@@ -185,7 +174,7 @@ func TestLoneSendsAndBurstsRunOnceInOrder(t *testing.T) {
 		b.SendAll(20, func(i int) *nats.Msg { return Msg("in", strconv.Itoa(sent+i), "Do", "count") })
 		sent += 20
 	}
-	msgs := b.Expect("in", numbers(0, sent)...)
+	msgs := b.Expect("in", Numbers(0, sent)...)
 	HasHeaders(t, msgs[sent-1], "Calls", strconv.Itoa(sent+5)) // five went round twice
 	b.Restart(mediated)
 	if ack := b.Send("in", "again"); ack.Sequence <= last {
@@ -199,16 +188,16 @@ func TestOtherDestinationsFlowBesideAStuckHandler(t *testing.T) {
 	b.Send("in", "before")
 	b.Send("in", "stuck", "Do", "spin")
 	b.Expect("in", "before")
-	b.SendAll(3000, numbered("other"))
-	b.Expect("other", numbers(0, 3000)...)
+	b.SendAll(3000, Numbered("other"))
+	b.Expect("other", Numbers(0, 3000)...)
 	b.Restart(mediated + "[[queue]]\nname = \"other\"\n") // the stop interrupts the handler
 	b.WaitDepth("in", "mediation", 1)
 }
 
 func TestLeakCostsNoMessage(t *testing.T) {
 	b := Start(t, strings.Replace(mediated, Probe, Probe+"memory = \"32MiB\"\n", 1))
-	b.SendAll(200, numbered("in", "Do", "leak 1000000; count"))
-	if calls, _ := strconv.Atoi(b.Expect("in", numbers(0, 200)...)[199].Headers().Get("Calls")); calls > 32 {
+	b.SendAll(200, Numbered("in", "Do", "leak 1000000; count"))
+	if calls, _ := strconv.Atoi(b.Expect("in", Numbers(0, 200)...)[199].Headers().Get("Calls")); calls > 32 {
 		t.Errorf("the last instance took %d messages, so it was not fresh", calls)
 	}
 	b.WaitEmpty()
@@ -282,7 +271,7 @@ func TestLargestMessagesAndOutputs(t *testing.T) {
 	b.Expect("in", body, body, body)
 	b.Expect("audit", body, body, body, body, body, body)
 	b.Send("in", "x", "Do", "sends 10000 audit")
-	b.Expect("audit", numbers(0, 10000)...)
+	b.Expect("audit", Numbers(0, 10000)...)
 	b.Send("in", body, "Do", strings.Repeat("send audit;", 6))
 	Contains(t, b.Expect("_exceptions", body)[0].Headers().Get("Bus-Exception-Detail"), fmt.Sprint(20<<20, " bytes of extra sends"))
 }

@@ -51,7 +51,7 @@ func TestStoreProblemsAreReported(t *testing.T) {
 func TestRemovingWhatHoldsMessages(t *testing.T) {
 	full := mediated + "max_messages = 1\n"
 	b := Start(t, full)
-	b.SendAll(3, numbered("in", "Do", "route audit"))
+	b.SendAll(3, Numbered("in", "Do", "route audit"))
 	b.Send("in", "waiting", "Do", "retry 1000000")
 	b.WaitDepth("in", "journal", 2)
 
@@ -75,8 +75,8 @@ func TestRemovingWhatHoldsMessages(t *testing.T) {
 func TestMediationRemovedAndAddedAgain(t *testing.T) {
 	b := Start(t, mediated)
 	for _, definition := range []string{strings.Replace(mediated, "mediation = \"probe\"", "", 1), mediated, mediated} {
-		b.SendAll(50, numbered("in"))
-		b.Expect("in", numbers(0, 50)...)
+		b.SendAll(50, Numbered("in"))
+		b.Expect("in", Numbers(0, 50)...)
 		b.WaitEmpty()
 		b.Restart(definition)
 	}
@@ -86,8 +86,8 @@ func TestBacklogBeyondMemorySurvivesRestart(t *testing.T) {
 	const n = 30_000
 	blocked := Probe + "[[queue]]\nname = \"in\"\nmediation = \"probe\"\n"
 	b := Start(t, blocked+"properties = { do = \"retry 1000000\" }\n")
-	b.SendAll(n, numbered("in", "Pad", strings.Repeat("x", 600)))
+	b.SendAll(n, Numbered("in", "Pad", strings.Repeat("x", 600)))
 	b.Restart(blocked)
-	b.Expect("in", numbers(0, n)...)
+	b.Expect("in", Numbers(0, n)...)
 	b.WaitEmpty()
 }

@@ -149,7 +149,5 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 }
 
 func (l *Ledger) pull(ctx context.Context, request []byte, handle func(*wire.Msg) (last bool)) error {
-	return l.queue.conn.Request(ctx, func(w *wire.Writer) {
-		w.Publish("$JS.API.CONSUMER.MSG.NEXT."+string(l.queue.name)+"."+l.Name, w.Reply, request)
-	}, handle)
+	return l.queue.conn.Pull(ctx, "$JS.API.CONSUMER.MSG.NEXT."+string(l.queue.name)+"."+l.Name, request, handle)
 }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/flow"
@@ -53,6 +54,7 @@ type Conn struct {
 	stop   context.CancelFunc
 	done   sync.WaitGroup
 	posted chan struct{}
+	lastID atomic.Uint64
 
 	writing sync.Mutex // held across a write
 	spare   []byte
@@ -60,7 +62,6 @@ type Conn struct {
 	mu      sync.Mutex
 	socket  net.Conn
 	outbox  []byte
-	lastID  uint64
 	waiting map[uint64]*request
 	pongs   []chan error
 }
@@ -137,6 +138,8 @@ func (c *Conn) read(frames *frameReader) error {
 		switch {
 		case err != nil:
 			return err
+		case op == "MSG" && sid >= len(c.subs): // see Pull
+			c.deliver(uint64(sid-len(c.subs)), &msg)
 		case op == "MSG":
 			c.subs[sid].Handle(&msg)
 		case op == "PING":

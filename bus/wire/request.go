@@ -1,8 +1,10 @@
 package wire
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -60,10 +62,22 @@ func (w *Writer) flush(body, end []byte) {
 // until handle returns true. handle is bound by the rules of
 // Subscription, and is not called after Request returns.
 func (c *Conn) Request(ctx context.Context, send func(*Writer), handle func(*Msg) (last bool)) error {
+	return c.request(ctx, c.lastID.Add(1), send, handle)
+}
+
+// Pull is Request for a consumer's messages. They come under their own subjects,
+// so only a subscription of its own can tell them from other answers.
+func (c *Conn) Pull(ctx context.Context, subject string, body []byte, handle func(*Msg) (last bool)) error {
+	id := c.lastID.Add(1)
+	reply, sid := c.replySubject(id)+".pull", id+uint64(len(c.subs))
+	c.Post(func(b []byte) []byte { return fmt.Appendf(b, "SUB %s %d"+crlf, reply, sid) })
+	defer c.Post(func(b []byte) []byte { return fmt.Appendf(b, "UNSUB %d"+crlf, sid) })
+	return c.request(ctx, id, func(w *Writer) { w.Publish(subject, reply, body) }, handle)
+}
+
+func (c *Conn) request(ctx context.Context, id uint64, send func(*Writer), handle func(*Msg) (last bool)) error {
 	r := &request{handle: handle, done: make(chan error, 1)}
 	c.mu.Lock()
-	c.lastID++
-	id := c.lastID
 	c.waiting[id] = r
 	c.mu.Unlock()
 	defer func() {
@@ -104,11 +118,14 @@ func (r *request) finish(err error) {
 }
 
 func (c *Conn) answer(msg *Msg) {
-	if len(msg.Subject) <= len(c.inbox) {
-		return
+	if id, ok := bytes.CutPrefix(msg.Subject, []byte(c.inbox)); ok {
+		c.deliver(Number(id), msg)
 	}
+}
+
+func (c *Conn) deliver(id uint64, msg *Msg) {
 	c.mu.Lock()
-	r := c.waiting[Number(msg.Subject[len(c.inbox):])]
+	r := c.waiting[id]
 	c.mu.Unlock()
 	if r == nil {
 		return

@@ -3,6 +3,7 @@ package testbus
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"testing"
 	"time"
 
@@ -172,6 +173,19 @@ func (c *Client) Point(name, kind string) admin.Point {
 func (c *Client) WaitDepth(name, kind string, n int) {
 	c.T.Helper()
 	Eventually(c.T, name+" to reach its depth", func() bool { return c.Point(name, kind).Depth == n })
+}
+
+// Numbered makes sends whose bodies count from 0.
+func Numbered(address string, headers ...string) func(int) *nats.Msg {
+	return func(i int) *nats.Msg { return Msg(address, strconv.Itoa(i), headers...) }
+}
+
+// Numbers returns the bodies of Numbered sends, from one number to before another.
+func Numbers(from, to int) (bodies []string) {
+	for i := from; i < to; i++ {
+		bodies = append(bodies, strconv.Itoa(i))
+	}
+	return bodies
 }
 
 // Empty reports whether no point holds a message.

@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	. "github.com/waypost-bus/waypost/internal/testbus"
+	"github.com/waypost-bus/waypost/internal/testguest"
+)
+
+// TestScripts runs testdata/script. Each script has probe.wasm in its folder,
+// no network for Go, and the command `bus`, which runs ./waypost.toml until the script ends.
+func TestScripts(t *testing.T) {
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			testguest.WriteProbe(t, env.WorkDir)
+			env.Setenv("PATH", filepath.Dir(Binary(t))+string(os.PathListSeparator)+env.Getenv("PATH"))
+			env.Setenv("WAYPOST_CACHE", testguest.Cache())
+			env.Setenv("GOCACHE", strings.TrimSpace(string(goCache)))
+			env.Setenv("GOPATH", filepath.Join(env.WorkDir, ".go"))
+			env.Setenv("GOPROXY", "off")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"bus": func(ts *testscript.TestScript, _ bool, _ []string) {
+				file := ts.MkAbs("waypost.toml")
+				ts.Check(os.WriteFile(file, []byte(strings.Replace(ts.ReadFile(file), ":4222", ":0", 1)), 0o600))
+				p := Run(t, Binary(t), filepath.Dir(file))
+				ts.Defer(p.Kill)
+				ts.Setenv("WAYPOST_URL", p.URL(t))
+			},
+			// write FILE TEXT: TEXT is unquoted as in Go, for bytes that a script cannot hold.
+			"write": func(ts *testscript.TestScript, _ bool, args []string) {
+				text, err := strconv.Unquote(`"` + strings.ReplaceAll(args[1], `"`, `\"`) + `"`)
+				ts.Check(err)
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o600))
+			},
+		},
+	})
+}
+
+func demo(t *testing.T, example string) string {
+	t.Helper()
+	cmd := exec.Command(filepath.Join(testguest.Root(), "examples", example, "demo.sh"), Binary(t))
+	cmd.Env = append(os.Environ(), "WAYPOST_CACHE="+testguest.Cache())
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return string(out)
+}
+
+func TestOrdersExample(t *testing.T) {
+	_, out, _ := strings.Cut(demo(t, "orders"), "$ waypost receive")
+	parts := strings.Split(out, "$ waypost")
+	Contains(t, parts[0], `{"id":"A-1001","email":"***@example.com","card":"****1111"`, "A-1002", "A-1005")
+	Contains(t, parts[1], `{"id":"A-1003","email":"***@example.net","card":"****0005"`, "A-1006")
+	Contains(t, parts[2], "A-1004", `"Bus-Exception-Reason":["the order is not valid JSON"]`)
+	Contains(t, parts[3], "To keep one running")
+}

@@ -1,0 +1,17 @@
+// Package seeded makes property tests repeat from run to run. Import it for
+// that effect; -rapid.seed picks other cases.
+package seeded
+
+import (
+	"flag"
+
+	_ "pgregory.net/rapid" // defines the flags
+)
+
+func init() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+}
