@@ -82,7 +82,7 @@ func loop(ctx context.Context, js jetstream.JetStream, in jetstream.Consumer) er
 			select {
 			case <-m.out.Ok():
 				_ = m.in.Ack()
-			case <-m.out.Err():
+			case <-m.out.Err(): //nolint:errcheck // any error means the same
 				_ = m.in.Nak()
 			case <-ctx.Done():
 			}

@@ -110,7 +110,7 @@ func (tr *trial) produce(ctx context.Context, js jetstream.JetStream, entrance s
 			tr.acked[entrance]++
 			tr.mu.Unlock()
 			futures = futures[1:]
-		case <-futures[0].Err():
+		case <-futures[0].Err(): //nolint:errcheck // any error means "send it again"
 			return
 		case <-ctx.Done():
 			return
@@ -243,7 +243,7 @@ func crashTrial(t *testing.T, binary string, kills int) []string {
 	}
 	p := Run(t, binary, dir)
 	tr.live(t, p.URL(t), 500, true, func(c *Client) {
-		Eventually(t, "the bus to drain", func() bool { return c.Empty() && c.Empty() })
+		c.WaitEmpty()
 	})
 	if err := p.Stop(); err != nil || strings.Contains(p.Log(), "level=ERROR") {
 		t.Errorf("the last life ended with %v: %s", err, p.Log())

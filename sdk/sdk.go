@@ -33,7 +33,7 @@ import (
 // package variables can be reset between any two messages.
 type Handler func(m *Message) error
 
-var registered Handler
+var registered Handler //nolint:unused // read in Wasm builds
 
 // Handle sets the module's handler. Call it from init: main does not run.
 func Handle(h Handler) { registered = h }

@@ -34,7 +34,7 @@ type Journal struct {
 
 func (j *Journal) load(cp *checkpoint) (uint64, error) {
 	j.lanes, j.added = map[message.Point]*Lane{}, j.add
-	j.total, j.released = cp.Total, cp.Released
+	j.total, j.released, j.large = cp.Total, cp.Released, true
 	for to, done := range cp.Lanes {
 		j.lane(to).done = done
 	}

@@ -14,6 +14,11 @@ type MediationPoint struct {
 	lastRead message.Position // always the end of a record
 }
 
+func (m *MediationPoint) load(cp *checkpoint) (uint64, error) {
+	m.total, m.released, m.large = cp.Total, cp.Released, true
+	return cp.Last + 1, nil
+}
+
 // Depth implements Point.
 func (m *MediationPoint) Depth() int {
 	m.mu.Lock()

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -54,11 +53,6 @@ func (p *packed) subject() string { return wire.Private + "point." + string(p.na
 
 func (p *packed) streamConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{Subjects: []string{p.subject()}}
-}
-
-func (p *packed) load(cp *checkpoint) (uint64, error) {
-	p.total, p.released = cp.Total, cp.Released
-	return cp.Last + 1, nil
 }
 
 func (p *packed) save(cp *checkpoint) error {
@@ -164,7 +158,7 @@ func (p *packed) records(ctx context.Context, seq uint64, maxBytes int) (records
 		return records, nil
 	}
 	_, err = p.fetch(ctx, seq, GroupCount, maxBytes, func(m stored) error {
-		r, err := unpack(m.seq, bytes.Clone(m.Body))
+		r, err := unpack(m.seq, m.Body) // a large fetch makes a new body each time
 		records = append(records, r)
 		return err
 	})

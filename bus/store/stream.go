@@ -1,10 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -28,6 +31,8 @@ type stream struct {
 	name string
 	conn *wire.Conn
 	api  jetstream.Stream
+	// large is set where messages are often large, and their headers unimportant.
+	large bool
 }
 
 // stored is a message read from a stream. Its bytes are valid only during the
@@ -45,6 +50,9 @@ func (s stored) subject() []byte {
 // fetch gives visit up to count messages from seq on, stopping after about
 // maxBytes. It returns the last sequence seen, or 0 if there was none.
 func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, visit func(stored) error) (last uint64, err error) {
+	if s.large {
+		return s.fetchLarge(ctx, seq, count, maxBytes, visit)
+	}
 	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"next_by_subj":">"}`, max(seq, 1), count, maxBytes)
 	var failure error
 	err = s.conn.Request(ctx, func(w *wire.Writer) {
@@ -63,6 +71,53 @@ func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, vis
 		return 0, fmt.Errorf("read %s: %w", s.name, err)
 	}
 	return last, nil
+}
+
+// fetchLarge is fetch without a direct get, which copies each message into one of
+// the server's pooled delivery buffers. Those never shrink, so that reading a
+// backlog of large messages beside a busy consumer would keep all of it in memory.
+func (s *stream) fetchLarge(ctx context.Context, seq uint64, count, maxBytes int, visit func(stored) error) (last uint64, err error) {
+	for ; count > 0 && maxBytes > 0; count-- {
+		var got stored
+		var failure error
+		err := s.conn.Request(ctx, func(w *wire.Writer) {
+			w.Publish("$JS.API.STREAM.MSG.GET."+s.name, w.Reply, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, max(seq, 1)))
+		}, func(m *wire.Msg) bool {
+			got, failure = parseGet(m.Body)
+			return true
+		})
+		if err = errors.Join(err, failure); errors.Is(err, jetstream.ErrMsgNotFound) {
+			break
+		} else if err == nil {
+			err = visit(got)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("read %s: %w", s.name, err)
+		}
+		last, seq, maxBytes = got.seq, got.seq+1, maxBytes-len(got.Body)
+	}
+	return last, nil
+}
+
+// parseGet cuts the body out first, since encoding/json takes ten times as long over it.
+func parseGet(response []byte) (got stored, err error) {
+	before, rest, _ := bytes.Cut(response, []byte(`"data":"`))
+	data, after, found := bytes.Cut(rest, []byte(`"`))
+	if found {
+		response = slices.Concat(before, []byte(`"data":""`), after)
+	}
+	var r struct {
+		Error   *jetstream.APIError
+		Message struct{ Seq uint64 }
+	}
+	if err := json.Unmarshal(response, &r); err != nil {
+		return got, err
+	} else if r.Error != nil {
+		return got, r.Error
+	}
+	got.seq = r.Message.Seq
+	got.Body, err = base64.StdEncoding.AppendDecode(nil, data)
+	return got, err
 }
 
 // endStatus is nil for the statuses that only end a run of messages.

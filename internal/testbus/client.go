@@ -204,5 +204,12 @@ func (c *Client) Empty() bool {
 // WaitEmpty waits until no point holds a message, which shows that nothing more is coming.
 func (c *Client) WaitEmpty() {
 	c.T.Helper()
-	Eventually(c.T, "the bus to empty", c.Empty)
+	// Status is not one snapshot, so a message on the move could be missed once.
+	inARow := 0
+	Eventually(c.T, "the bus to empty", func() bool {
+		if inARow++; !c.Empty() {
+			inARow = 0
+		}
+		return inARow == 3
+	})
 }
