@@ -14,6 +14,8 @@ import (
 const (
 	ReasonRetries     = "retries-exhausted"
 	ReasonUnknown     = "unknown-destination"
+	ReasonNotAllowed  = "send-not-allowed"
+	ReasonPath        = "bad-path"
 	ReasonHops        = "too-many-hops"
 	ReasonDeadlock    = "deadlock"
 	ReasonDeliveries  = "max-deliveries"
@@ -25,12 +27,13 @@ const (
 
 // Exception says why a message goes to an exception destination.
 type Exception struct {
-	Reason   string
-	Detail   string
-	Point    Point // where it failed
-	Handler  string
-	Attempts int
-	Time     time.Time
+	Reason       string
+	Detail       string
+	Point        Point // where it failed
+	Subscription string
+	Handler      string
+	Attempts     int
+	Time         time.Time
 }
 
 // Except returns m as an exception destination gets it. The forward path is set
@@ -44,6 +47,7 @@ func (m Message) Except(e Exception) Message {
 		{HeaderExceptionDetail, oneLine(e.Detail, maxExceptionField)},
 		{HeaderExceptionDestination, e.Point.Destination()},
 		{HeaderExceptionPoint, e.Point.Kind().String()},
+		{HeaderExceptionSubscription, e.Subscription},
 		{HeaderExceptionHandler, e.Handler},
 		{HeaderExceptionAttempts, strconv.Itoa(max(e.Attempts, 1))},
 		{HeaderExceptionTime, e.Time.UTC().Format(TimeFormat)},

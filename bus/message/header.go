@@ -22,17 +22,21 @@ const (
 	HeaderReplyTo     = "Bus-Reply-To"
 	HeaderCorrelation = "Bus-Correlation-Id"
 	HeaderKey         = "Bus-Key"
+	HeaderTopic       = "Bus-Topic"
+	HeaderTTL         = "Bus-TTL"
+	HeaderTypes       = "Bus-Types"
 	HeaderMsgID       = "Nats-Msg-Id"
 
-	exceptionPrefix            = "Bus-Exception-"
-	HeaderExceptionReason      = exceptionPrefix + "Reason"
-	HeaderExceptionDetail      = exceptionPrefix + "Detail"
-	HeaderExceptionDestination = exceptionPrefix + "Destination"
-	HeaderExceptionHandler     = exceptionPrefix + "Handler"
-	HeaderExceptionAttempts    = exceptionPrefix + "Attempts"
-	HeaderExceptionTime        = exceptionPrefix + "Time"
-	HeaderExceptionPoint       = exceptionPrefix + "Point"
-	HeaderExceptionPath        = exceptionPrefix + "Forward-Path"
+	exceptionPrefix             = "Bus-Exception-"
+	HeaderExceptionReason       = exceptionPrefix + "Reason"
+	HeaderExceptionDetail       = exceptionPrefix + "Detail"
+	HeaderExceptionDestination  = exceptionPrefix + "Destination"
+	HeaderExceptionHandler      = exceptionPrefix + "Handler"
+	HeaderExceptionAttempts     = exceptionPrefix + "Attempts"
+	HeaderExceptionTime         = exceptionPrefix + "Time"
+	HeaderExceptionPoint        = exceptionPrefix + "Point"
+	HeaderExceptionSubscription = exceptionPrefix + "Subscription"
+	HeaderExceptionPath         = exceptionPrefix + "Forward-Path"
 )
 
 const (
@@ -57,6 +61,9 @@ var (
 var senderHeaders = map[string]func(value string) error{
 	HeaderForwardPath: checkPath,
 	HeaderReplyTo:     checkAddress,
+	HeaderTopic:       CheckTopic,
+	HeaderTTL:         checkTTL,
+	HeaderTypes:       CheckTypes,
 	HeaderCorrelation: func(string) error { return nil },
 	HeaderKey:         func(string) error { return nil },
 }

@@ -30,32 +30,3 @@ func CheckName(name string) error {
 func isNameChar(c rune) bool {
 	return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-' || c == '.'
 }
-
-// Address says where a message is sent.
-type Address struct {
-	Name string
-	Bus  string // "" is this bus
-}
-
-// ParseAddress reads `name` or `name@BUS`.
-func ParseAddress(s string) (Address, error) {
-	name, bus, foreign := strings.Cut(s, "@")
-	err := CheckName(name)
-	if err == nil && foreign {
-		err = CheckName(bus)
-	}
-	return Address{Name: name, Bus: bus}, err
-}
-
-func (a Address) String() string {
-	if a.Bus != "" {
-		return a.Name + "@" + a.Bus
-	}
-	return a.Name
-}
-
-// SendPrefix starts the NATS subject of a send.
-const SendPrefix = "bus.send."
-
-// Subject is where a client publishes a message for a.
-func (a Address) Subject() string { return SendPrefix + a.String() }

@@ -13,22 +13,29 @@ type PointKind byte
 
 // A destination has at most one point of each kind.
 const (
-	MediationPoint PointKind = 'M'
-	Journal        PointKind = 'J' // holds what is mediated until its targets have it
-	QueuePoint     PointKind = 'Q'
+	MediationPoint   PointKind = 'M'
+	Journal          PointKind = 'J' // holds what is mediated until its targets have it
+	QueuePoint       PointKind = 'Q'
+	PublicationPoint PointKind = 'T'
 )
 
 // Receiver is the consumer that clients pull from at a queue point.
 const Receiver = "receive"
 
-var pointKinds = map[PointKind]string{MediationPoint: "mediation", Journal: "journal", QueuePoint: "queue"}
+var pointKinds = map[PointKind]string{MediationPoint: "mediation", Journal: "journal", QueuePoint: "queue", PublicationPoint: "publication"}
 
 func (k PointKind) String() string { return pointKinds[k] }
 
 // Of returns the point of this kind for a destination.
 func (k PointKind) Of(destination string) Point {
-	return Point(string(rune(k)) + "_" + strings.ReplaceAll(destination, ".", "~"))
+	return Point(string(rune(k)) + "_" + StreamName(destination))
 }
+
+// StreamName is a name as JetStream allows it for a stream or consumer.
+func StreamName(name string) string { return strings.ReplaceAll(name, ".", "~") }
+
+// PlainName undoes StreamName.
+func PlainName(name string) string { return strings.ReplaceAll(name, "~", ".") }
 
 // Valid reports whether p has the form that Of gives.
 func (p Point) Valid() bool { return len(p) > 2 && p[1] == '_' && p.Kind().String() != "" }
@@ -37,7 +44,7 @@ func (p Point) Valid() bool { return len(p) > 2 && p[1] == '_' && p.Kind().Strin
 func (p Point) Kind() PointKind { return PointKind(p[0]) }
 
 // Destination is the name of the destination that p belongs to.
-func (p Point) Destination() string { return strings.ReplaceAll(string(p[2:]), "~", ".") }
+func (p Point) Destination() string { return PlainName(string(p[2:])) }
 
 // Describe names p for a person.
 func (p Point) Describe() string {
