@@ -15,14 +15,18 @@ import (
 	"github.com/waypost-bus/waypost/scaffold"
 )
 
-//go:embed upper/handler.go
+//go:embed upper/handler.go route/handler.go
 var handlers embed.FS
 
 // The systems' names.
 const (
-	mediated = "waypost"
-	loopOff  = "native loop, fsync off"
-	loopOn   = "native loop, fsync on"
+	mediated   = "waypost, mediated"
+	routed     = "waypost, mediated and routed"
+	unmediated = "waypost, unmediated"
+	fanOut     = "waypost, 10 subscriptions"
+	workQueue  = "work queue, fsync off"
+	loopOff    = "native loop, fsync off"
+	loopOn     = "native loop, fsync on"
 )
 
 // system is one thing to measure: a bus with a definition, or else the loop.
@@ -39,24 +43,37 @@ var (
 	loopRoute = route{subject: "in", stream: "out", consumers: receiver, upper: true}
 )
 
-var systems = []system{
-	{name: loopOn, fsync: true, share: 60, route: loopRoute},
-	{name: loopOff, share: 1, route: loopRoute},
-	{
-		name: mediated, share: 1, route: route{subject: "bus.send.orders", stream: "Q_orders", consumers: receiver, upper: true},
-		definition: `
+const mediatedBy = `
 [[handler]]
-name = "upper"
-module = "../upper.wasm"
+name = "%[1]s"
+module = "../%[1]s.wasm"
 
 [[queue]]
 name = "orders"
-mediation = "upper"
-`},
+mediation = "%[1]s"
+
+[[queue]]
+name = "elsewhere"
+`
+
+var subscribers = strings.Split("abcdefghij", "")
+
+// Those that are compared run next to each other.
+var systems = []system{
+	{name: loopOn, fsync: true, share: 60, route: loopRoute},
+	{name: loopOff, share: 1, route: loopRoute},
+	{name: mediated, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
+	{name: routed, share: 1, definition: fmt.Sprintf(mediatedBy, "route"), route: route{"bus.send.orders", "Q_elsewhere", receiver, true}},
+	{name: workQueue, share: 1, route: route{"plain", "plain", receiver, false}},
+	{name: unmediated, share: 1, definition: `[[queue]]
+name = "orders"`, route: route{"bus.send.orders", "Q_orders", receiver, false}},
+	{name: fanOut, share: 5, definition: `[[topic_space]]
+name = "orders"
+subscriptions = [{ name = "` + strings.Join(subscribers, `" }, { name = "`) + `" }]`, route: route{"bus.publish.orders.eu.new", "T_orders", subscribers, false}},
 }
 
 // comparisons are the ratios worth reporting.
-var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}}
+var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {routed, mediated}, {unmediated, workQueue}}
 
 func buildHandlers(ctx context.Context, dir string) error {
 	if err := os.CopyFS(dir, handlers); err != nil {
@@ -66,7 +83,12 @@ func buildHandlers(ctx context.Context, dir string) error {
 	if err := os.WriteFile(filepath.Join(dir, "go.mod"), []byte("module bench\n\ngo 1.24\n"), 0o600); err != nil {
 		return err
 	}
-	return scaffold.Build(ctx, filepath.Join(dir, "upper"), filepath.Join(dir, "upper.wasm"))
+	for _, name := range []string{"upper", "route"} {
+		if err := scaffold.Build(ctx, filepath.Join(dir, name), filepath.Join(dir, name+".wasm")); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // start runs the system in a process of its own, with its data in dir.

@@ -40,7 +40,7 @@ type Bus struct {
 
 // Start recovers what is stored, and returns once sends are accepted.
 func Start(ctx context.Context, cfg *config.Config, opts Options) (*Bus, error) {
-	b := &Bus{plan: plan.New(cfg)}
+	b := &Bus{}
 	if err := b.start(ctx, cfg, opts); err != nil {
 		_ = b.Stop(context.WithoutCancel(ctx)) // the first error is the cause
 		return nil, err
@@ -66,6 +66,7 @@ func (b *Bus) start(ctx context.Context, cfg *config.Config, opts Options) error
 		return err
 	}
 	b.onStop(b.server.Stop)
+	b.plan = plan.New(cfg, b.server.HasSubscriber)
 	handlers, err := LoadHandlers(ctx, cfg, opts.Cache, opts.Log)
 	if err != nil {
 		return err

@@ -130,21 +130,36 @@ func TestClientsCannotTouchTheStreams(t *testing.T) {
 		}
 	}
 	for _, subject := range []string{
-		"bus.queue.in", "bus.topic.a.b", "_WP.point.M_in", "_WP.checkpoint.Q_in", "$JS.API.STREAM.PURGE.Q_audit", "$JS.API.STREAM.DELETE.Q_audit",
+		"$JS.EVENT.WAYPOST.Q_in", "$JS.EVENT.WAYPOST.M_in", "bus.topic.a.b", "$JS.API.STREAM.PURGE.Q_audit", "$JS.API.STREAM.DELETE.Q_audit",
 		"$JS.API.STREAM.MSG.GET.M_in", "$JS.API.DIRECT.GET.M_in", "$JS.API.CONSUMER.CREATE.M_in.spy", "$JS.API.CONSUMER.DELETE.Q_audit.receive",
 		"$JS.API.CONSUMER.RESET.Q_audit.receive", "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.Q_audit.receive",
 	} {
 		c.Must(c.Conn.Publish(subject, []byte("{}")))
 		check(subject)
 	}
-	for _, subject := range []string{"bus.send.in", "_WP.>"} {
+	for _, subject := range []string{"bus.send.in", "_WP.>", "$JS.EVENT.WAYPOST.M_in"} {
 		_, err := c.Conn.SubscribeSync(subject)
 		c.Must(err)
 		check(subject)
 	}
-	// The door's answer must not be written into a queue either.
-	c.Must(c.Conn.PublishRequest("bus.send.audit", "bus.queue.in", []byte("second")))
-	b.Expect("audit", "kept", "second")
+	// Nor can an answer be steered into a stream, or break the door.
+	c.Must(c.Conn.PublishRequest("$JS.API.STREAM.INFO.Q_in", "$JS.EVENT.WAYPOST.M_in", nil))
+	check("a stream's subject as a reply")
+	for _, reply := range []string{"bus.send.in", "a.*", "a..b", "$NRG.x"} {
+		c.Must(c.Conn.PublishRequest("bus.send.audit", reply, []byte(reply)))
+	}
+	b.Expect("audit", "kept", "bus.send.in", "a.*", "a..b", "$NRG.x")
+	_, err := b.Conn.SubscribeSync(">") // which must not hide what this client pulls
+	b.Must(err)
 	b.Send("in", "last")
 	b.Expect("in", "last")
+}
+
+func TestHeadersThatCouldConfuseNATS(t *testing.T) {
+	b := Start(t, mediated)
+	b.SendAll(50, Numbered("in", "Note", strings.Repeat("Nats-Batch-Sequence", 2)+strings.Repeat("Nats-Batch-Id", 2), "Status", "404"))
+	b.Expect("in", Numbers(0, 50)...)
+	b.Refused(Msg("in", "", "Status", "shipped"), "Status", "empty body")
+	b.Send("in", "x", "Status", "shipped", "Do", "grow 0")
+	HasHeaders(t, b.Expect("_exceptions", "x")[0], "Bus-Exception-Reason", "bad-result")
 }

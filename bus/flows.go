@@ -30,8 +30,9 @@ type flows struct {
 // exit is a mover that takes messages from one point to another.
 type exit struct {
 	flow.Mover
-	to    message.Point
-	depth func() int
+	to     message.Point
+	depth  func() int
+	ledger *store.Ledger // whose failures it moves; nil for a lane
 }
 
 func startFlows(p *plan.Plan, s *store.Store, handlers *Handlers, log *slog.Logger) *flows {
@@ -90,7 +91,7 @@ func (f *flows) startFailures(ctx context.Context, d *plan.Destination, name mes
 	route := func(m message.Message, e message.Exception) message.Entry { return f.plan.Rescue(d, m, e) }
 	to := route(message.Message{}, message.Exception{Point: name}).To
 	for _, ledger := range queue.Ledgers() {
-		f.startExit(ctx, name, &exit{Mover: flow.Mover{Source: ledger.Failures(route)}, to: to, depth: ledger.Failed})
+		f.startExit(ctx, name, &exit{Mover: flow.Mover{Source: ledger.Failures(route)}, to: to, depth: ledger.Failed, ledger: ledger})
 	}
 }
 

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/flow"
@@ -19,14 +20,18 @@ func (f *flows) Blocker(point message.Point) string {
 		point = message.Journal.Of(point.Destination())
 	}
 	for _, e := range f.exitsOf(point) {
-		if trouble := e.Trouble.String(); trouble != "" {
-			return trouble
-		}
-		if e.Blocked() {
-			return fmt.Sprintf("it waits for %s, which is full", e.to.Describe())
+		if blocker := e.blocker(); blocker != "" {
+			return blocker
 		}
 	}
 	return ""
+}
+
+func (e *exit) blocker() string {
+	if e.Blocked() {
+		return fmt.Sprintf("it waits for %s, which is full", e.to.Describe())
+	}
+	return e.Trouble.String()
 }
 
 // breakDeadlock returns the detour of d's lane to a point: when waits form a
@@ -58,19 +63,18 @@ func (f *flows) stuck(name message.Point, knot map[message.Point]bool) bool {
 	if point.Depth() < point.Limit() {
 		return false
 	}
-	if m, ok := point.(*store.MediationPoint); ok {
-		name, point = message.Journal.Of(name.Destination()), m.Journal()
-		if m.Journal().Room() > 0 {
+	held := func(e *exit) bool { return e.Blocked() && f.stuck(e.to, knot) }
+	m, ok := point.(*store.MediationPoint)
+	if !ok {
+		return slices.ContainsFunc(f.exitsOf(name), func(e *exit) bool {
+			return e.ledger.Depth() >= point.Limit() && e.ledger.Jammed() && held(e)
+		})
+	}
+	waiting := 0
+	for _, e := range f.exitsOf(message.Journal.Of(name.Destination())) {
+		if waiting += e.depth(); e.depth() > 0 && !held(e) {
 			return false
 		}
 	}
-	waiting := 0
-	for _, e := range f.exitsOf(name) {
-		if depth := e.depth(); depth > 0 {
-			if waiting += depth; !e.Blocked() || !f.stuck(e.to, knot) {
-				return false
-			}
-		}
-	}
-	return waiting >= point.Depth()
+	return m.Journal().Room() <= 0 && waiting >= m.Journal().Depth()
 }

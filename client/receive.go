@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,16 +29,22 @@ const Forever = time.Duration(1<<63 - 1)
 // Receive says what to take.
 type Receive struct {
 	Address string
-	Limit   int           // stop after this many; 0 is no limit
-	Wait    time.Duration // stop after this long without a message
+	// Subscription names a durable one of a topic space. Without it, a topic
+	// space is heard live, and the topic in Address may have wildcards.
+	Subscription string
+	Limit        int           // stop after this many; 0 is no limit
+	Wait         time.Duration // stop after this long without a message
 }
 
 // Run gives take each group of messages, and acks the group when take returns
 // nil. It returns how many it acked. It never pulls more than Limit.
 func (r Receive) Run(ctx context.Context, nc *nats.Conn, take func([]message.Message) error) (taken int, err error) {
-	p := puller{nc: nc}
-	if p.subject, err = r.resolve(ctx, nc); err != nil {
+	p, live, err := r.resolve(ctx, nc)
+	if err != nil {
 		return 0, err
+	}
+	if live != "" {
+		return r.listen(ctx, nc, live, take)
 	}
 	defer func() {
 		if nc.IsConnected() {
@@ -71,29 +79,94 @@ func (r Receive) Run(ctx context.Context, nc *nats.Conn, take func([]message.Mes
 	return taken, nil
 }
 
-func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (subject string, err error) {
-	if _, err := message.ParseAddress(r.Address); err != nil {
-		return "", err
+// resolve returns how to pull from the address, or else the subject to hear it on.
+func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live string, err error) {
+	name, topic, hasTopic := strings.Cut(r.Address, "/")
+	if _, err = message.ParseAddress(name); err == nil && hasTopic {
+		err = message.CheckTopicFilter(topic)
 	}
-	status, err := admin.GetStatus.Call(ctx, nc, r.Address)
 	if err != nil {
-		return "", err
+		return p, "", err
 	}
-	for _, p := range status.Destinations[0].Points {
-		if p.Consumer == message.Receiver {
-			return "$JS.API.CONSUMER.MSG.NEXT." + p.Stream + "." + p.Consumer, nil
+	status, err := admin.GetStatus.Call(ctx, nc, name)
+	if err != nil {
+		return p, "", err
+	}
+	d, consumer := status.Destinations[0], message.Receiver
+	isSpace := len(d.Points) > 0 && d.Points[len(d.Points)-1].Kind == message.PublicationPoint.String()
+	switch {
+	case !d.ReceiveAllowed:
+		return p, "", fmt.Errorf("receiving from %q is not allowed: receive_allowed is false", name)
+	case !isSpace && (hasTopic || r.Subscription != ""):
+		return p, "", fmt.Errorf("%q is not a topic space, so it has no topics or subscriptions", name)
+	case isSpace && r.Subscription == "":
+		space, _ := message.ParseAddress(cmp.Or(d.Target, d.Name))
+		space.Topic = cmp.Or(topic, space.Topic, ">")
+		return p, space.Live(), nil
+	case hasTopic:
+		return p, "", fmt.Errorf("a subscription has its own topic: give only the topic space, %q", name)
+	case isSpace:
+		consumer = message.StreamName(r.Subscription)
+	}
+	for _, point := range d.Points {
+		if point.Consumer == consumer {
+			return puller{nc, "$JS.API.CONSUMER.MSG.NEXT." + point.Stream + "." + consumer}, "", nil
 		}
 	}
-	return "", fmt.Errorf("%q has no queue point to receive from", r.Address)
+	if isSpace {
+		return p, "", fmt.Errorf("topic space %q has no subscription %q: `waypost status %[1]s` lists them", name, r.Subscription)
+	}
+	return p, "", fmt.Errorf("%q is a %s, and has no queue point to receive from", name, d.Kind)
+}
+
+func (r Receive) listen(ctx context.Context, nc *nats.Conn, subject string, take func([]message.Message) error) (taken int, err error) {
+	sub, err := nc.SubscribeSync(subject)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+	for ; r.Limit == 0 || taken < r.Limit; taken++ {
+		group, err := next(ctx, sub, r.Wait)
+		if err != nil || group == nil {
+			return taken, err
+		}
+		if err := take(group); err != nil {
+			return taken, err
+		}
+	}
+	return taken, nil
+}
+
+// next returns a group of one, or none after wait or once ctx is done.
+func next(ctx context.Context, sub *nats.Subscription, wait time.Duration) ([]message.Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	m, err := sub.NextMsgWithContext(ctx)
+	switch {
+	case m != nil:
+		return convert(m)
+	case ctx.Err() != nil:
+		return nil, nil //nolint:nilerr // time is up, which is no error
+	case errors.Is(err, nats.ErrSlowConsumer):
+		return nil, errors.New("messages came faster than they were taken, and some were missed: a durable subscription misses none")
+	}
+	return nil, err
+}
+
+func convert(msgs ...*nats.Msg) ([]message.Message, error) {
+	group := make([]message.Message, len(msgs))
+	for i, m := range msgs {
+		header, err := message.HeaderOf(m.Header)
+		if err != nil {
+			return nil, err
+		}
+		group[i] = message.Message{Header: header, Body: m.Data}.Stored()
+	}
+	return group, nil
 }
 
 func hand(msgs []*nats.Msg, take func([]message.Message) error) error {
-	group := make([]message.Message, len(msgs))
-	var err error
-	for i, m := range msgs {
-		header, headerErr := message.HeaderOf(m.Header)
-		group[i], err = message.Message{Header: header, Body: m.Data}.Stored(), errors.Join(err, headerErr)
-	}
+	group, err := convert(msgs...)
 	if err == nil {
 		err = take(group)
 	}
@@ -107,44 +180,4 @@ func hand(msgs []*nats.Msg, take func([]message.Message) error) error {
 		}
 	}
 	return err
-}
-
-type puller struct {
-	nc      *nats.Conn
-	subject string
-}
-
-// pull takes up to n messages: those that are there, or with wait, the first to come.
-func (p puller) pull(ctx context.Context, n int, wait time.Duration) (msgs []*nats.Msg, err error) {
-	sub, err := p.nc.SubscribeSync(p.nc.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = sub.Unsubscribe() }()
-	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"no_wait":%t,"expires":%d}`, n, pullBytes, wait == 0, wait)
-	if err := p.nc.PublishRequest(p.subject, sub.Subject, request); err != nil {
-		return nil, err
-	}
-	// A pull that does not wait is always read to its end, so that an interrupt strands nothing.
-	if wait == 0 {
-		ctx = context.WithoutCancel(ctx)
-	}
-	deadline, cancel := context.WithTimeout(ctx, wait+longestPoll)
-	defer cancel()
-	for len(msgs) < n {
-		m, err := sub.NextMsgWithContext(deadline)
-		switch {
-		case deadline.Err() != nil && m == nil:
-			return msgs, nil
-		case err != nil:
-			return msgs, fmt.Errorf("receive: %w", err)
-		case m.Reply == "": // a status ends the pull
-			if m.Header.Get("Status") == "409" && len(msgs) == 0 {
-				time.Sleep(quickTake) // the bus is stopping, or clients hold all that they may
-			}
-			return msgs, nil
-		}
-		msgs = append(msgs, m)
-	}
-	return msgs, nil
 }

@@ -272,7 +272,7 @@ func TestKillFindsABrokenCursor(t *testing.T) {
 		{"ahead", "c.Index += 2", "lost"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			dir, source := t.TempDir(), filepath.Join(testguest.Root(), "bus", "store", "queue.go")
+			dir, source := t.TempDir(), filepath.Join(testguest.Root(), "bus", "store", "queue_write.go")
 			text, err := os.ReadFile(source)
 			if err != nil || bytes.Count(text, []byte("c.Index++")) != 1 {
 				t.Fatalf("cannot find where %s recovers its cursor (%v)", source, err)

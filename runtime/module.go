@@ -6,13 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	goruntime "runtime"
 	"slices"
 	"strings"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental"
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	"github.com/waypost-bus/waypost/runtime/guard"
@@ -110,7 +108,8 @@ func (m *Module) compile(ctx context.Context, wasm []byte, cacheDir string) (err
 	if err := instantiateHost(ctx, m.runtime); err != nil {
 		return err
 	}
-	m.compiled, err = m.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, goruntime.GOMAXPROCS(0)), wasm)
+	// On this goroutine, not wazero's workers, where a panic could not be recovered.
+	m.compiled, err = m.runtime.CompileModule(ctx, wasm)
 	return err
 }
 

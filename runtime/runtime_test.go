@@ -147,6 +147,14 @@ func TestHandMadeGuests(t *testing.T) {
 	}
 }
 
+func TestTimeLimitHoldsOnTheWayBackFromARecursion(t *testing.T) {
+	// if n > 0 { f(n-1) }, then 100 KB of stores. n is the body's length.
+	down := slices.Concat([]byte{0x20, 1, 0x04, 0x40, 0x20, 1, 0x20, 1}, i32(1), []byte{0x6b}, call(3), []byte{0x1a, 0x0b})
+	stores := bytes.Repeat(slices.Concat(i32(0), i32(0), []byte{0x28, 2, 0}, i32(3), []byte{0x6c, 0x36, 2, 0}), 8000)
+	h := mustLoad(t, guest{handle: slices.Concat(down, stores, pass)}.wasm(), limits)
+	wantFault(t, h.Call(t.Context(), runtime.Call{Body: make([]byte, 400_000)}), "", runtime.ReasonTimeout)
+}
+
 func TestTablesCannotGrowWithoutBound(t *testing.T) {
 	// Returns table.grow(null, 2,000,000) + 1, which is Pass only if that failed.
 	h := mustLoad(t, guest{handle: slices.Concat([]byte{0xd0, 0x70}, i32(2_000_000), []byte{0xfc, 15, 0}, i32(1), []byte{0x6a})}.wasm(), limits)
@@ -198,6 +206,8 @@ func TestRefusedAtLoad(t *testing.T) {
 		{guest{handle: pass, noMemory: true}.wasm(), "does not export its memory"},
 		{guest{handle: pass, locals: 1 << 31}.wasm(), "locals in one function; the limit is 50000"},
 		{guest{handle: slices.Concat(i32(1<<30), []byte{0x24, 0}, pass)}.wasm(), "refers to global 0"},
+		{guest{handle: slices.Concat(bytes.Repeat([]byte{0x02, 0x40, 0x0b}, 2000), pass), locals: 2000}.wasm(), "locals times blocks"},
+		{guest{handle: slices.Concat([]byte{0xd2, 3, 0x1a}, pass)}.wasm(), "uses ref.func"},
 		{guest{handle: []byte{0x12, 3}}.wasm(), "not in WebAssembly 2.0"},
 		{guest{handle: []byte{0x6a}}.wasm(), "not a valid module"},
 	} {

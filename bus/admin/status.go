@@ -14,16 +14,20 @@ type Status struct {
 
 // Destination is the status of one destination.
 type Destination struct {
-	Name      string  `json:"name"`
-	Kind      string  `json:"kind"`
-	Mediation string  `json:"mediation,omitempty"`
-	Counts    *Counts `json:"counts,omitempty"`
-	Points    []Point `json:"points"`
+	Name           string  `json:"name"`
+	Kind           string  `json:"kind"`
+	Target         string  `json:"target,omitempty"` // of an alias, whose points these are
+	SendAllowed    bool    `json:"send_allowed"`
+	ReceiveAllowed bool    `json:"receive_allowed"`
+	Mediation      string  `json:"mediation,omitempty"`
+	Counts         *Counts `json:"counts,omitempty"`
+	Points         []Point `json:"points"`
 }
 
 // Counts says what a mediation did with its messages.
 type Counts struct {
 	Passed  uint64 `json:"passed"`
+	Skipped uint64 `json:"skipped"` // by its selector or topic
 	Dropped uint64 `json:"dropped"`
 	Failed  uint64 `json:"failed"`
 	Retries uint64 `json:"retries"`
@@ -35,7 +39,8 @@ type Point struct {
 	Stream   string `json:"stream"`
 	Consumer string `json:"consumer,omitempty"`
 	Depth    int    `json:"depth"`
-	Locked   int    `json:"locked"` // of Depth: delivered and not yet acked
+	Locked   int    `json:"locked"`  // of Depth: delivered and not yet acked
+	Expired  uint64 `json:"expired"` // here, since the bus started
 	State    string `json:"state"`
 	Blocker  string `json:"blocker,omitempty"`
 }

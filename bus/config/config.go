@@ -1,7 +1,11 @@
 // Package config parses and validates waypost.toml.
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/selector"
+)
 
 // Defaults and limits. docs/configuration.md lists them for users.
 const (
@@ -19,10 +23,12 @@ const (
 	DefaultMaxDeliveries   = 5
 	DefaultAckWait         = 30 * time.Second
 
-	MaxFileSize    = 8 << 20
-	MaxMessage     = 16 << 20
-	MaxMemory      = 2 << 30
-	MaxConcurrency = 256
+	MaxFileSize      = 8 << 20
+	MaxMessage       = 16 << 20
+	MaxMemory        = 2 << 30
+	MaxConcurrency   = 256
+	MaxAliasChain    = 100
+	MaxSubscriptions = 10_000
 )
 
 // Exceptions is the built-in exception destination.
@@ -39,6 +45,7 @@ type Config struct {
 	Lists        map[string]*List
 	Mediations   map[string]*Mediation
 	Destinations map[string]*Destination
+	Aliases      map[string]*Alias
 }
 
 // Bus is the [bus] table.
@@ -73,22 +80,54 @@ type List struct {
 type Mediation struct {
 	Name        string
 	List        string
+	Filter      selector.Filter // messages that do not match pass unmediated
 	Concurrency int
 	RetryWait   time.Duration
 	RetryFor    time.Duration
 	Properties  Properties
 }
 
-// Destination is a [[queue]] table.
+// Kind is the name of a destination's table.
+type Kind string
+
+// The kinds of Destination.
+const (
+	Queue      Kind = "queue"
+	Service    Kind = "service"
+	TopicSpace Kind = "topic_space"
+)
+
+// Destination is a [[queue]], [[service]] or [[topic_space]] table.
 type Destination struct {
-	Name          string
-	Mediation     string
-	Properties    Properties
-	MaxMessages   int
-	Exception     string // "" is none: wait and keep trying
-	MaxDeliveries int
-	AckWait       time.Duration
-	ForwardPath   []string
+	Name           string
+	Kind           Kind
+	Memory         bool
+	Ordered        bool
+	SendAllowed    bool
+	ReceiveAllowed bool
+	Subscriptions  []*Subscription
+	Mediation      string
+	Properties     Properties
+	MaxMessages    int
+	Exception      string // "" is none: wait and keep trying
+	MaxDeliveries  int
+	AckWait        time.Duration
+	ForwardPath    []string
+}
+
+// Subscription is a durable subscription to a topic space.
+type Subscription struct {
+	Name   string
+	Filter selector.Filter
+}
+
+// Alias is an [[alias]] table. What is nil comes from its target.
+type Alias struct {
+	Name           string // may be name@BUS
+	Target         string
+	SendAllowed    *bool
+	ReceiveAllowed *bool
+	ForwardPath    *[]string
 }
 
 // ForModule defines a bus with default settings and one handler.
@@ -110,9 +149,10 @@ func defaultMediation(name string) *Mediation {
 	return &Mediation{Name: name, List: name, Concurrency: 1, RetryWait: DefaultRetryWait, RetryFor: DefaultRetryFor}
 }
 
-func defaultDestination(name string) *Destination {
+// DefaultDestination returns a destination with default settings.
+func DefaultDestination(kind Kind, name string) *Destination {
 	d := &Destination{
-		Name: name, MaxMessages: DefaultMaxMessages, Exception: Exceptions,
+		Name: name, Kind: kind, SendAllowed: true, ReceiveAllowed: true, MaxMessages: DefaultMaxMessages, Exception: Exceptions,
 		MaxDeliveries: DefaultMaxDeliveries, AckWait: DefaultAckWait,
 	}
 	if name == Exceptions {

@@ -163,7 +163,7 @@ func (d *document) tables(kind string) []*table {
 	}
 	tables := make([]*table, len(all))
 	for i, values := range all {
-		tables[i] = &table{doc: d, title: kind, values: values, lines: d.linesOf(kind, i)}
+		tables[i] = &table{doc: d, kind: kind, title: kind, values: values, lines: d.linesOf(kind, i)}
 	}
 	return tables
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"maps"
-	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -18,8 +17,8 @@ const (
 )
 
 var (
-	tableKinds = []string{"bus", "handler", "list", "mediation", "queue"}
-	laterKinds = []string{"query", "service", "topic_space", "alias", "member", "foreign_bus", "mq", "broker_profile", "user"}
+	tableKinds = []string{"bus", "handler", "list", "mediation", "queue", "service", "topic_space", "alias"}
+	laterKinds = []string{"query", "member", "foreign_bus", "mq", "broker_profile", "user"}
 )
 
 // Load reads and validates a file. If the error is Problems and the file is at
@@ -71,25 +70,27 @@ func (d *document) config() (*Config, error) {
 		}
 	}
 	l := &loader{Config: &Config{Bus: readBus(d.table("bus"))}, origin: map[any]*table{}}
-	l.Handlers = readAll(l, d.tables("handler"), readHandler)
-	l.Lists = readAll(l, d.tables("list"), readList)
-	l.Mediations = readAll(l, d.tables("mediation"), readMediation)
-	l.Destinations = readAll(l, d.tables("queue"), readQueue)
+	l.Handlers = readAll(l, map[string]*table{}, d.tables("handler"), readHandler)
+	l.Lists = readAll(l, map[string]*table{}, d.tables("list"), readList)
+	l.Mediations = readAll(l, map[string]*table{}, d.tables("mediation"), readMediation)
+	addresses := map[string]*table{} // destinations and aliases share their names
+	l.Destinations = readAll(l, addresses, slices.Concat(d.tables("queue"), d.tables("service"), d.tables("topic_space")), l.readDestination)
+	l.Aliases = readAll(l, addresses, d.tables("alias"), l.readAlias)
 	l.imply()
 	l.checkReferences()
 	return l.Config, d.err()
 }
 
-func readAll[T any](l *loader, tables []*table, read func(t *table, name string) *T) map[string]*T {
+// readAll reads tables whose names must differ. first holds the names so far, in lower case.
+func readAll[T any](l *loader, first map[string]*table, tables []*table, read func(t *table, name string) *T) map[string]*T {
 	all := map[string]*T{}
-	first := map[string]*table{}
 	for _, t := range tables {
 		name := t.ownName()
 		item := read(t, name)
 		folded := strings.ToLower(name)
 		switch other := first[folded]; {
 		case name == "":
-		case other != nil && all[name] != nil:
+		case other != nil && other.values["name"] == name:
 			t.problem("name", "the name is already used on line %d", other.line("name"))
 		case other != nil:
 			t.problem("name", "the name differs only by case from %s on line %d", other.title, other.line("name"))
@@ -181,25 +182,7 @@ func readMediation(t *table, name string) *Mediation {
 		t.duration("retry_for", &m.RetryFor, 0, 365*day)
 	}
 	m.Properties = t.properties()
-	t.finish("selector", "topic")
+	m.Filter = t.filter()
+	t.finish()
 	return m
-}
-
-func readQueue(t *table, name string) *Destination {
-	d := defaultDestination(name)
-	t.name("mediation", &d.Mediation)
-	d.Properties = t.properties()
-	t.number("max_messages", &d.MaxMessages, 1, math.MaxInt32)
-	if t.name("exception", &d.Exception); d.Exception == none {
-		d.Exception = ""
-	}
-	t.number("max_deliveries", &d.MaxDeliveries, 1, 1_000_000)
-	t.duration("ack_wait", &d.AckWait, 10*time.Millisecond, 30*day)
-	d.ForwardPath = t.addresses("forward_path")
-	if name == none || name != Exceptions && strings.EqualFold(name, Exceptions) {
-		t.problem("name", "the name %q is reserved", strings.ToLower(name))
-	}
-	t.finish("storage", "ordered", "send_allowed", "receive_allowed",
-		"replicas", "partitions", "execution_point", "mediation_point", "queue_point", "external_mediation")
-	return d
 }

@@ -23,7 +23,7 @@ func (l *loader) imply() {
 		}
 	}
 	if l.Destinations[Exceptions] == nil {
-		l.Destinations[Exceptions] = defaultDestination(Exceptions)
+		l.Destinations[Exceptions] = DefaultDestination(Queue, Exceptions)
 	}
 }
 
@@ -56,60 +56,93 @@ func (l *loader) checkReferences() {
 		if d.Mediation != "" {
 			need(t, "mediation", "mediation", d.Mediation, l.Mediations)
 		}
-		if d.Exception != "" && need(t, "exception", "exception queue", d.Exception, l.Destinations) != nil {
-			l.checkExceptionCycle(t, d)
-		}
-		for _, address := range d.ForwardPath {
-			l.checkAddress(t, "forward_path", address)
-		}
-		l.checkPathLoop(t, d)
-		if len(d.ForwardPath) > message.MaxHops {
-			t.problem("forward_path", "forward_path has %d addresses; a message may make %d hops", len(d.ForwardPath), message.MaxHops)
+		l.checkException(t, d)
+		l.checkPath(t, d.ForwardPath)
+		if _, loop := l.landing(d.target()); loop != nil {
+			t.problem("forward_path", "forward paths form a loop (%s)", strings.Join(loop, " → "))
 		}
 	})
+	written(l, l.Aliases, l.checkAlias)
 }
 
-func (l *loader) checkAddress(t *table, key, text string) {
-	address, err := message.ParseAddress(text)
+func (l *loader) checkAlias(t *table, a *Alias) {
+	if _, isText := t.values["target"].(string); !isText {
+		return
+	}
+	target, err := l.Resolve(a.Name)
 	switch {
 	case err != nil:
-		t.problem(key, "%s: %v", key, err)
-	case address.Bus != "" && address.Bus != l.Bus.Name:
-		t.problem(key, "%s: bus %q is not defined; this one is %q", key, address.Bus, l.Bus.Name)
-	default:
-		need(t, key, "destination", address.Name, l.Destinations)
+		t.problem("target", "%v", err)
+	case target.Destination.Kind == Service:
+		t.problem("target", "%q is a service, which an alias cannot stand for", target.Destination.Name)
+	case target.Destination.Kind == TopicSpace && len(target.ForwardPath) > 0:
+		t.problem("forward_path", "nothing is forwarded from a topic space")
+	case a.ForwardPath != nil:
+		l.checkPath(t, *a.ForwardPath)
+		if _, loop := l.landing(target); loop != nil {
+			t.problem("forward_path", "forward paths form a loop (%s)", strings.Join(loop, " → "))
+		}
 	}
 }
 
-// checkExceptionCycle refuses queues that would pass a failing message round for ever.
-func (l *loader) checkExceptionCycle(t *table, d *Destination) {
-	chain := []string{d.Name}
-	for next := l.Destinations[d.Exception]; next != nil; next = l.Destinations[next.Exception] {
-		seen := slices.Contains(chain, next.Name)
-		if chain = append(chain, next.Name); next == d {
-			t.problem("exception", `exception destinations form a cycle (%s): end it at %q or "none"`, strings.Join(chain, " → "), Exceptions)
+func (l *loader) checkPath(t *table, path []string) {
+	const key = "forward_path"
+	if len(path) > message.MaxHops {
+		t.problem(key, "forward_path has %d addresses; a message may make %d hops", len(path), message.MaxHops)
+	}
+	for i, address := range path {
+		if target, err := l.Resolve(address); err != nil {
+			t.problem(key, "forward_path: %v", err)
+		} else if target.Destination.Kind == TopicSpace && i < len(path)-1 {
+			t.problem(key, "forward_path: topic space %q can only come last", target.Destination.Name)
 		}
-		if seen {
+	}
+}
+
+// landing follows default forward paths to the first destination that stores a
+// message, which is nil if there is none. If that is because of a loop, it returns the loop.
+func (l *loader) landing(at Target) (_ *Destination, loop []string) {
+	chain, path := []string{at.Destination.Name}, at.ForwardPath
+	started := map[*string]bool{} // the steps taken, each of its own table
+	for at.Destination.Mediation == "" && len(path) > 0 {
+		if started[&path[0]] {
+			return nil, chain
+		}
+		started[&path[0]] = true
+		var err error
+		if at, err = l.Resolve(path[0]); err != nil {
+			return nil, nil
+		}
+		if chain, path = append(chain, path[0]), path[1:]; len(path) == 0 {
+			path = at.ForwardPath
+		}
+	}
+	return at.Destination, nil
+}
+
+// checkException also refuses destinations that would pass a failing message round for ever.
+func (l *loader) checkException(t *table, d *Destination) {
+	if d.Exception == "" {
+		return
+	}
+	if queue := l.Destinations[d.Exception]; queue == nil && l.Aliases[d.Exception] != nil || queue != nil && queue.Kind != Queue {
+		t.problem("exception", "exception must name a queue, and %q is not one", d.Exception)
+		return
+	}
+	need(t, "exception", "exception queue", d.Exception, l.Destinations)
+	chain := []string{d.Name}
+	for at := d; at != nil && l.Destinations[at.Exception] != nil; {
+		queue := l.Destinations[at.Exception]
+		chain = append(chain, queue.Name)
+		if at, _ = l.landing(queue.target()); at != nil && at != queue {
+			chain = append(chain, at.Name)
+		}
+		if at == d || queue == d {
+			t.problem("exception", `exception destinations form a cycle (%s): end it at %q or "none"`, strings.Join(chain, " → "), Exceptions)
 			return
 		}
-	}
-}
-
-// checkPathLoop refuses default forward paths that can never end. A path is
-// replaced only where it runs out, and only a mediation can change that.
-func (l *loader) checkPathLoop(t *table, d *Destination) {
-	chain, seen := []string{d.Name}, map[*Destination]bool{}
-	for at := d; at != nil && at.Mediation == "" && len(at.ForwardPath) > 0 && !seen[at]; {
-		seen[at] = true
-		for _, text := range at.ForwardPath {
-			address, _ := message.ParseAddress(text)
-			chain = append(chain, address.Name)
-			if at = l.Destinations[address.Name]; at == nil || at.Mediation != "" {
-				return
-			}
-		}
-		if at == d {
-			t.problem("forward_path", "forward paths form a loop (%s)", strings.Join(chain, " → "))
+		if at != nil && slices.Contains(chain[:len(chain)-1], at.Name) {
+			return
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/selector"
 )
 
 // table reads typed values out of one TOML table. A reader that meets a bad
@@ -22,6 +24,7 @@ import (
 // Problems quote values as written, never with ${VAR} expanded.
 type table struct {
 	doc    *document
+	kind   string
 	title  string
 	values map[string]any
 	lines  map[string]int
@@ -109,7 +112,11 @@ func (t *table) name(key string, into *string) {
 	if name == "" {
 		return
 	}
-	if err := message.CheckName(name); err != nil {
+	err := message.CheckName(name)
+	if local, bus, foreign := strings.Cut(name, "@"); foreign && t.kind == "alias" {
+		err = cmp.Or(message.CheckName(local), message.CheckName(bus))
+	}
+	if err != nil {
 		t.problem(key, "%s: %v", key, err)
 		return
 	}
@@ -124,6 +131,38 @@ func (t *table) ownName() (name string) {
 		t.problem("name", "name is missing")
 	}
 	return name
+}
+
+// flag returns nil if the key is absent.
+func (t *table) flag(key string) *bool {
+	if value, ok := get[bool](t, key, "true or false, without quotes"); ok {
+		return &value
+	}
+	return nil
+}
+
+func (t *table) boolean(key string, into *bool) {
+	if value := t.flag(key); value != nil {
+		*into = *value
+	}
+}
+
+// filter reads topic and selector. They are stored, so they take no ${VAR}.
+func (t *table) filter() (f selector.Filter) {
+	topic, _ := get[string](t, "topic", `a topic filter, like "eu.>"`)
+	text, _ := get[string](t, "selector", "a selector in quotes")
+	var err error
+	if variable.MatchString(topic + text) {
+		t.problem("selector", "topic and selector cannot use ${VAR}")
+	} else if f.Selector, err = selector.Compile(text); err != nil {
+		t.problem("selector", "selector: %v", err)
+	}
+	if f.Topic = topic; topic != "" {
+		if err := message.CheckTopicFilter(topic); err != nil {
+			t.problem("topic", "%v", err)
+		}
+	}
+	return f
 }
 
 func (t *table) path(key string, into *string) {

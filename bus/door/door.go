@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -67,7 +68,7 @@ func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store,
 	var err error
 	d.conn, err = dialer.Connect(ctx, nil,
 		wire.Subscription{Subject: message.SendPrefix + ">", Handle: d.send},
-		wire.Subscription{Subject: "bus.publish.>", Handle: d.unsupported},
+		wire.Subscription{Subject: message.PublishPrefix + ">", Handle: d.publish},
 		wire.Subscription{Subject: "bus.mediated.>", Handle: d.unsupported})
 	if err != nil {
 		d.cancel()
@@ -87,20 +88,30 @@ func (d *Door) unsupported(m *wire.Msg) {
 	d.refuse(replyOf(m), refusal{badRequest, fmt.Errorf("%s is not supported by this release: send to %s<queue>", m.Subject, message.SendPrefix)})
 }
 
-// send runs on the connection's reader, so it never blocks.
-func (d *Door) send(m *wire.Msg) {
+func (d *Door) send(m *wire.Msg) { d.take(string(m.Subject[len(message.SendPrefix):]), m) }
+
+func (d *Door) publish(m *wire.Msg) {
+	d.take(strings.Replace(string(m.Subject[len(message.PublishPrefix):]), ".", "/", 1), m)
+}
+
+// take runs on the connection's reader, so it never blocks.
+func (d *Door) take(address string, m *wire.Msg) {
 	reply := replyOf(m)
-	dest, err := d.plan.Resolve(string(m.Subject[len(message.SendPrefix):]))
+	target, err := d.plan.Resolve(address)
 	if err != nil {
 		d.refuse(reply, refusal{notFound, err})
 		return
 	}
-	msg, id, err := Accept(dest.Name, m.Message, d.plan.Bus.MaxMessage)
+	if e := target.Refusal(m.Message); e.Reason != "" {
+		d.refuse(reply, refusal{badRequest, errors.New(e.Detail)})
+		return
+	}
+	msg, id, err := Accept(target.Destination.Name, m.Message, d.plan.Bus.MaxMessage)
 	if err != nil {
 		d.refuse(reply, classify(err))
 		return
 	}
-	entry, err := d.plan.Arrive(dest, msg)
+	entry, err := d.plan.Arrive(&target, msg)
 	if err != nil {
 		d.refuse(reply, refusal{badRequest, err})
 		return
@@ -114,6 +125,9 @@ func (d *Door) send(m *wire.Msg) {
 func Accept(destination string, m message.Message, maxMessage int) (_ message.Message, id message.ID, err error) {
 	if len(m.Body) > maxMessage {
 		return m, id, fmt.Errorf("%w: the body is %d bytes, and max_message is %d", errTooLarge, len(m.Body), maxMessage)
+	}
+	if err := m.CheckDeliverable(); err != nil {
+		return m, id, err
 	}
 	if msgID, _ := m.Header.Lookup(message.HeaderMsgID); len(msgID) > 0 {
 		id = message.HashedID(time.Now(), destination, msgID)

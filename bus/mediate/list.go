@@ -55,11 +55,17 @@ func conform(res *runtime.Result, original message.Message) (err error) {
 		if hops, ok := original.Header.Lookup(message.HeaderHops); ok {
 			own = abi.Append(own, message.HeaderHops, hops)
 		}
-		if s.Header, err = message.AppendClean(own, s.Header); err != nil {
+		if s.Header, err = message.AppendClean(own, s.Header); err == nil {
+			err = message.Message{Header: s.Header, Body: s.Body}.CheckDeliverable()
+		}
+		if err != nil {
 			return fmt.Errorf("the extra send to %q: %w", s.Address, err)
 		}
 	}
-	return nil
+	if res.Outcome != abi.Pass {
+		return nil
+	}
+	return message.Message{Header: res.Header, Body: res.Body}.CheckDeliverable()
 }
 
 // Explain says why a result that is not Pass or Drop would become an exception.

@@ -1,6 +1,7 @@
 package mediate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ const (
 // Mediator mediates one destination.
 type Mediator struct {
 	// Counts since the bus started, by what became of the message.
-	Passed, Dropped, Failed, Retries atomic.Uint64
+	Passed, Skipped, Dropped, Expired, Failed, Retries atomic.Uint64
 	// Trouble says why the head message is waiting, if it is.
 	Trouble flow.Trouble
 
@@ -134,11 +135,11 @@ type job struct {
 }
 
 type result struct {
-	outcome abi.Outcome
-	extras  []message.Entry
-	output  message.Entry      // with no To if there is none
-	again   *message.Exception // why it must be tried again
-	size    int                // of extras and output
+	tally  *atomic.Uint64 // counts it once it is committed
+	extras []message.Entry
+	output message.Entry      // with no To if there is none
+	again  *message.Exception // why it must be tried again
+	size   int                // of extras and output
 }
 
 func (j *job) reset() {
@@ -148,9 +149,17 @@ func (j *job) reset() {
 
 // mediate runs the list, and routes what it gives. earlier is how many tries came before.
 func (m *Mediator) mediate(ctx context.Context, j *job, earlier int) {
-	res := Apply(ctx, m.list, j.input.Msg, nil)
-	if ctx.Err() != nil {
-		return
+	msg := j.input.Msg
+	res := runtime.Result{Result: abi.Result{Header: msg.Header, Body: msg.Body}}
+	switch {
+	case msg.Expired():
+		res.Outcome, j.tally = abi.Drop, &m.Expired
+	case !m.dest.Mediation.Filter.Matches(msg.Header):
+		j.tally = &m.Skipped
+	default:
+		if res = Apply(ctx, m.list, msg, nil); ctx.Err() != nil {
+			return
+		}
 	}
 	err := m.route(j, res, earlier)
 	if size := j.size + len(j.extras)*entryOverhead; size > maxOutput {
@@ -166,7 +175,6 @@ func (m *Mediator) mediate(ctx context.Context, j *job, earlier int) {
 }
 
 func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
-	j.outcome = res.Outcome
 	for _, s := range res.Sends {
 		extra, err := m.plan.Send(m.dest, s.Address, message.Message{Header: s.Header, Body: s.Body})
 		if err != nil {
@@ -176,9 +184,12 @@ func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
 	}
 	switch res.Outcome {
 	case abi.Drop:
+		j.tally = cmp.Or(j.tally, &m.Dropped)
 	case abi.Pass:
+		j.tally = cmp.Or(j.tally, &m.Passed)
 		j.output, err = m.plan.Leave(m.dest, message.Message{Header: res.Header, Body: res.Body})
 	default:
+		j.tally = &m.Failed
 		e := Explain(res)
 		e.Point, e.Attempts = message.MediationPoint.Of(m.dest.Name), e.Attempts+earlier
 		if res.Outcome == abi.Retry {
@@ -200,11 +211,14 @@ func (m *Mediator) retry(ctx context.Context, j *job) error {
 	for tries := 1; j.again != nil; tries++ {
 		pause := wait
 		if left := settings.RetryFor - time.Since(started); m.dest.Exception != "" && left <= 0 {
-			j.output, j.outcome = m.plan.Rescue(m.dest, j.input.Msg, *j.again), abi.Fail
+			j.output, j.tally = m.plan.Rescue(m.dest, j.input.Msg, *j.again), &m.Failed
 			j.again, j.size = nil, j.output.Msg.Size()
 			return nil
 		} else if m.dest.Exception != "" {
 			pause = min(wait, left)
+		}
+		if expiry := j.input.Msg.Expiry(); !expiry.IsZero() {
+			pause = min(pause, time.Until(expiry)+time.Millisecond)
 		}
 		id := j.input.Msg.Header.Get(message.HeaderID)
 		m.Trouble.Set(fmt.Sprintf("message %s will be tried again (%d tries so far): %.200s", id, tries, j.again.Detail))

@@ -7,7 +7,6 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/store"
-	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 const (
@@ -103,15 +102,9 @@ func (m *Mediator) commit(ctx context.Context, jobs []job) (n int, err error) {
 }
 
 func (m *Mediator) count(jobs []job) {
-	passed := uint64(0)
 	for i := range jobs {
-		switch j := &jobs[i]; j.outcome {
-		case abi.Pass:
-			passed++
-		case abi.Drop:
-			m.Dropped.Add(1)
-		default:
-			m.Failed.Add(1)
+		j := &jobs[i]
+		if j.tally.Add(1); j.tally == &m.Failed {
 			m.warnings.Do(func() {
 				h := j.output.Msg.Header
 				m.log.Warn("message sent to the exception destination", "id", h.Get(message.HeaderID),
@@ -119,5 +112,4 @@ func (m *Mediator) count(jobs []job) {
 			})
 		}
 	}
-	m.Passed.Add(passed)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/store"
-	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 // moment is how long a producer's ack may wait for the handlers.
@@ -48,7 +47,7 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 		return false
 	case <-done:
 	}
-	if !j.done.Load() || j.outcome != abi.Pass || j.again != nil || len(j.extras) > 0 {
+	if !j.done.Load() || j.tally != &m.Passed && j.tally != &m.Skipped || j.again != nil || len(j.extras) > 0 {
 		return false
 	}
 	output := []store.Send{{Msg: j.output.Msg, ID: send.ID, Number: number}}
@@ -61,7 +60,7 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 	}
 	output[0].Msg = send.Msg
 	if *send = output[0]; send.Err == nil && !send.Duplicate {
-		m.Passed.Add(1)
+		j.tally.Add(1)
 	}
 	return true
 }
@@ -70,7 +69,9 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 func (m *Mediator) mediateTimed(ctx context.Context, j *job) {
 	started := time.Now()
 	m.mediate(ctx, j, 0)
-	m.quick = time.Since(started) < moment
+	if j.tally != &m.Skipped && j.tally != &m.Expired {
+		m.quick = time.Since(started) < moment
+	}
 }
 
 // adopt takes up the result of a shortcut that was not taken. turn is held.

@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -170,4 +171,12 @@ func (m Message) Forwarded(hops int, rest []string) Message {
 		m.Header = m.Header.WithPath(rest)
 	}
 	return m
+}
+
+// CheckDeliverable refuses the one message that NATS clients cannot receive.
+func (m Message) CheckDeliverable() error {
+	if len(m.Body) == 0 && m.Header.Get("Status") != "" {
+		return errors.New("NATS clients take a message with the header Status and an empty body for the server's own: rename the header, or give it a body")
+	}
+	return nil
 }

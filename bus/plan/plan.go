@@ -10,12 +10,15 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/selector"
 )
 
 // Plan is immutable and safe for concurrent use.
 type Plan struct {
 	Bus          config.Bus
+	config       *config.Config
 	destinations map[string]*Destination
+	listening    func(subject string) bool
 }
 
 // Destination is a destination with its names resolved.
@@ -24,6 +27,7 @@ type Destination struct {
 	Mediation *Mediation // nil if it has none
 
 	mediationPoint, endPoint message.Point
+	receivable               bool // by its own name or through an alias
 }
 
 // Mediation is a mediation as it runs at one destination.
@@ -41,8 +45,11 @@ type Step struct {
 // Point is what the store needs to know of a point.
 type Point struct {
 	Name        message.Point
+	Memory      bool
 	MaxMessages int
 	Consumers   []Consumer
+	KeepsFailed bool // there is no exception destination
+	Live        bool // what is stored is also published to live subscribers
 }
 
 // Consumer is something that clients pull from.
@@ -50,20 +57,40 @@ type Consumer struct {
 	Name          string
 	AckWait       time.Duration
 	MaxDeliveries int // 0: a message never leaves as an exception
+	Filter        selector.Filter
+	Ordered       bool
+	Paused        bool
 }
 
-// New makes the plan for a valid definition.
-func New(c *config.Config) *Plan {
-	p := &Plan{Bus: c.Bus, destinations: make(map[string]*Destination, len(c.Destinations))}
-	for name, def := range c.Destinations {
-		d := &Destination{Destination: def, endPoint: message.QueuePoint.Of(name)}
+// New makes the plan for a valid definition. listening says whether anyone
+// subscribes to a subject, which is what makes a temporary queue exist.
+func New(c *config.Config, listening func(subject string) bool) *Plan {
+	own := *c
+	own.Destinations = maps.Clone(c.Destinations)
+	temporary := config.DefaultDestination(config.TopicSpace, message.Temporary)
+	temporary.Memory, own.Destinations[message.Temporary] = true, temporary
+
+	p := &Plan{Bus: c.Bus, config: &own, destinations: map[string]*Destination{}, listening: listening}
+	for name, def := range own.Destinations {
+		d := &Destination{Destination: def, endPoint: message.QueuePoint.Of(name), receivable: def.ReceiveAllowed}
+		if def.Kind == config.TopicSpace {
+			d.endPoint = message.PublicationPoint.Of(name)
+		}
 		if def.Mediation != "" {
 			d.Mediation, d.mediationPoint = NewMediation(c, def.Mediation, def.Properties), message.MediationPoint.Of(name)
 		}
 		p.destinations[name] = d
 	}
+	for name := range c.Aliases {
+		if t, _ := p.Resolve(name); t.ReceiveAllowed {
+			t.Destination.receivable = true
+		}
+	}
 	return p
 }
+
+// Aliases returns their names in order.
+func (p *Plan) Aliases() []string { return slices.Sorted(maps.Keys(p.config.Aliases)) }
 
 // NewMediation resolves a mediation for a destination that has these properties.
 func NewMediation(c *config.Config, name string, destination config.Properties) *Mediation {
@@ -113,13 +140,29 @@ func (p *Plan) Destinations() []*Destination {
 func (d *Destination) Points() []Point {
 	var points []Point
 	if d.Mediation != nil {
-		points = append(points,
-			Point{Name: d.mediationPoint, MaxMessages: d.MaxMessages},
-			Point{Name: message.Journal.Of(d.Name), MaxMessages: d.MaxMessages})
+		for _, name := range []message.Point{d.mediationPoint, message.Journal.Of(d.Name)} {
+			points = append(points, Point{Name: name, Memory: d.Memory, MaxMessages: d.MaxMessages})
+		}
 	}
-	receiver := Consumer{Name: message.Receiver, AckWait: d.AckWait}
+	end := Point{Name: d.endPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, KeepsFailed: d.Exception == ""}
+	switch d.Kind {
+	case config.Service:
+		return points
+	case config.Queue:
+		end.Consumers = []Consumer{d.consumer(message.Receiver, selector.Filter{})}
+	case config.TopicSpace:
+		end.Live = d.receivable
+		for _, s := range d.Subscriptions {
+			end.Consumers = append(end.Consumers, d.consumer(message.StreamName(s.Name), s.Filter))
+		}
+	}
+	return append(points, end)
+}
+
+func (d *Destination) consumer(name string, filter selector.Filter) Consumer {
+	c := Consumer{Name: name, AckWait: d.AckWait, Filter: filter, Ordered: d.Ordered, Paused: !d.receivable}
 	if d.Exception != "" {
-		receiver.MaxDeliveries = d.MaxDeliveries
+		c.MaxDeliveries = d.MaxDeliveries
 	}
-	return append(points, Point{Name: d.endPoint, MaxMessages: d.MaxMessages, Consumers: []Consumer{receiver}})
+	return c
 }

@@ -1,46 +1,41 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/config"
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
 )
 
-// UnknownError means that an address names no destination.
-type UnknownError struct {
-	Address message.Address
-	plan    *Plan
-}
-
-func (e *UnknownError) Error() string {
-	if bus := e.plan.Bus.Name; e.Address.Bus != "" && e.Address.Bus != bus {
-		return fmt.Sprintf("bus %q is not defined; this one is %q", e.Address.Bus, bus)
-	}
-	const searchable = 200 // beyond that, a flood of wrong names would cost too much
-	var hint string
-	if len(e.plan.destinations) <= searchable {
-		hint = suggest.Hint(e.Address.Name, maps.Keys(e.plan.destinations))
-	}
-	return fmt.Sprintf("destination %q is not defined%s", e.Address.Name, hint)
+// Target is where an address leads.
+type Target struct {
+	config.Target
+	Destination *Destination
+	Address     string
 }
 
 // Resolve finds the destination at an address.
-func (p *Plan) Resolve(address string) (*Destination, error) {
-	if d := p.destinations[address]; d != nil {
-		return d, nil
-	}
-	a, err := message.ParseAddress(address)
+func (p *Plan) Resolve(address string) (Target, error) {
+	t, err := p.config.Resolve(address)
 	if err != nil {
-		return nil, err
+		return Target{}, err
 	}
-	if d := p.destinations[a.Name]; d != nil && (a.Bus == "" || a.Bus == p.Bus.Name) {
-		return d, nil
+	if t.Destination.Name == message.Temporary && (t.Topic == "" || !p.listening(message.Address{Name: message.Temporary, Topic: t.Topic}.Live())) {
+		return Target{}, fmt.Errorf("temporary queue %q has gone", address)
 	}
-	return nil, &UnknownError{Address: a, plan: p}
+	return Target{Target: t, Destination: p.destinations[t.Destination.Name], Address: address}, nil
+}
+
+// Refusal says why t does not take a message. Its Reason is "" if it does.
+func (t *Target) Refusal(m message.Message) (e message.Exception) {
+	if !t.SendAllowed {
+		e.Reason, e.Detail = message.ReasonNotAllowed, fmt.Sprintf("sending to %q is not allowed: send_allowed is false", t.Address)
+	} else if t.Destination.Kind == config.TopicSpace && t.Topic == "" && m.Header.Get(message.HeaderTopic) == "" {
+		e.Reason, e.Detail = message.ReasonPath, fmt.Sprintf("%q is a topic space: send to %[1]s/TOPIC", t.Address)
+	}
+	return e
 }
 
 // StuckError means that a message must go to an exception destination, and the
@@ -49,57 +44,27 @@ type StuckError struct{ message.Exception }
 
 func (e *StuckError) Error() string { return e.Reason + ": " + e.Detail }
 
-// Arrive routes a message that is sent to d. The only error is a *StuckError.
-func (p *Plan) Arrive(d *Destination, m message.Message) (message.Entry, error) {
-	return p.arrive(d, m, message.MaxHops)
-}
-
-func (p *Plan) arrive(d *Destination, m message.Message, maxHops int) (message.Entry, error) {
-	if len(d.ForwardPath) > 0 && m.Header.Path() == nil {
-		m.Header = m.Header.WithPath(d.ForwardPath)
-	}
-	if d.Mediation != nil {
-		return message.Entry{To: d.mediationPoint, Msg: m}, nil
-	}
-	return p.leave(d, m, maxHops)
+// Arrive routes a message that t takes. The only error is a *StuckError.
+func (p *Plan) Arrive(t *Target, m message.Message) (message.Entry, error) {
+	return router{Plan: p}.arrive(t, m)
 }
 
 // Leave routes a message that d has finished with: along its forward path, or
 // else to d's consumers. The only error is a *StuckError.
 func (p *Plan) Leave(d *Destination, m message.Message) (message.Entry, error) {
-	return p.leave(d, m, message.MaxHops)
-}
-
-func (p *Plan) leave(d *Destination, m message.Message, maxHops int) (message.Entry, error) {
-	path := m.Header.Path()
-	if len(path) == 0 {
-		return message.Entry{To: d.endPoint, Msg: m}, nil
-	}
-	next, err := p.Resolve(path[0])
-	if err != nil {
-		return p.unroutable(d, m, message.ReasonUnknown, "the next hop: "+err.Error())
-	}
-	hops := m.Hops() + 1
-	if hops > maxHops {
-		return p.unroutable(d, m, message.ReasonHops, fmt.Sprintf("forwarding to %q would be hop %d; the limit is %d", path[0], hops, maxHops))
-	}
-	return p.arrive(next, m.Forwarded(hops, path[1:]), maxHops)
+	return router{Plan: p}.leave(d, m)
 }
 
 // Send routes an extra message that a handler at d made for address. It counts
 // as a hop, so that handlers cannot send to each other for ever.
 func (p *Plan) Send(d *Destination, address string, m message.Message) (message.Entry, error) {
+	r := router{Plan: p}
 	if _, err := message.ParseAddress(address); err != nil {
-		return p.unroutable(d, m, message.ReasonUnknown, "an extra send: "+err.Error())
+		return r.unroutable(d, m, message.ReasonUnknown, "an extra send: "+err.Error())
 	}
-	m.Header = m.Header.WithPath(append([]string{address}, m.Header.Path()...))
-	return p.Leave(d, m)
-}
-
-// unroutable keeps the message as it is now: mediation, if any, has succeeded.
-func (p *Plan) unroutable(d *Destination, m message.Message, reason, detail string) (message.Entry, error) {
-	e := message.Exception{Reason: reason, Detail: detail, Point: d.endPoint, Time: time.Now()}
-	return p.Except(d, m, e)
+	path := append([]string{address}, m.Header.Path()...)
+	m.Header = m.Header.WithPath(path)
+	return r.forward(d, m, path)
 }
 
 // Except routes a message that failed at d. The only error is a *StuckError.
@@ -113,12 +78,73 @@ func (p *Plan) Except(d *Destination, m message.Message, e message.Exception) (m
 // Rescue is Except for a message that cannot stay: without an exception
 // destination of d's own, it goes to the built-in one. Its point depends on d alone.
 func (p *Plan) Rescue(d *Destination, m message.Message, e message.Exception) message.Entry {
-	name := d.Exception
-	if name == "" {
-		name = config.Exceptions
+	queue, _ := p.Resolve(cmp.Or(d.Exception, config.Exceptions))
+	m = m.Except(e)
+	entry, err := router{Plan: p, rescuing: true}.arrive(&queue, m)
+	if err != nil {
+		return message.Entry{To: queue.Destination.endPoint, Msg: m}
 	}
-	// With its path set aside, only configured paths apply, which always resolve.
-	const noLimit = 1 << 30
-	entry, _ := p.arrive(p.destinations[name], m.Except(e), noLimit)
 	return entry
+}
+
+// router walks a message to the next point that stores it.
+type router struct {
+	*Plan
+	// rescuing is set for an exception. It follows only configured paths, which
+	// always end, and nothing in the message may change where.
+	rescuing bool
+}
+
+func (r router) arrive(t *Target, m message.Message) (message.Entry, error) {
+	if t.Topic != "" {
+		m.Header = m.Header.With(message.HeaderTopic, t.Topic)
+	}
+	if len(t.ForwardPath) > 0 && m.Header.Path() == nil {
+		m.Header = m.Header.WithPath(t.ForwardPath)
+	}
+	if d := t.Destination; d.Mediation != nil {
+		return message.Entry{To: d.mediationPoint, Msg: m}, nil
+	}
+	return r.leave(t.Destination, m)
+}
+
+func (r router) leave(d *Destination, m message.Message) (message.Entry, error) {
+	path := m.Header.Path()
+	switch {
+	case d.Kind == config.TopicSpace && len(path) > 0:
+		return r.unroutable(d, m, message.ReasonPath, fmt.Sprintf("topic space %q can only come last in a forward path", d.Name))
+	case len(path) > 0:
+		return r.forward(d, m, path)
+	case d.Kind == config.Service:
+		return r.unroutable(d, m, message.ReasonPath, fmt.Sprintf("service %q has no queue point, and the message has no forward path", d.Name))
+	case d.Kind == config.TopicSpace && m.Header.Get(message.HeaderTopic) == "":
+		return r.unroutable(d, m, message.ReasonPath, "the publication has lost its "+message.HeaderTopic)
+	}
+	return message.Entry{To: d.endPoint, Msg: m}, nil
+}
+
+func (r router) forward(d *Destination, m message.Message, path []string) (message.Entry, error) {
+	next, err := r.Resolve(path[0])
+	if err != nil {
+		return r.unroutable(d, m, message.ReasonUnknown, "the next hop: "+err.Error())
+	}
+	hops, judged := m.Hops()+1, m
+	if r.rescuing {
+		judged = message.Message{}
+	} else if hops > message.MaxHops {
+		return r.unroutable(d, m, message.ReasonHops, fmt.Sprintf("forwarding to %q would be hop %d; the limit is %d", path[0], hops, message.MaxHops))
+	}
+	if e := next.Refusal(judged); e.Reason != "" {
+		return r.unroutable(d, m, e.Reason, "the next hop: "+e.Detail)
+	}
+	return r.arrive(&next, m.Forwarded(hops, path[1:]))
+}
+
+// unroutable keeps the message as it is now: mediation, if any, has succeeded.
+func (r router) unroutable(d *Destination, m message.Message, reason, detail string) (message.Entry, error) {
+	e := message.Exception{Reason: reason, Detail: detail, Point: d.endPoint, Time: time.Now()}
+	if r.rescuing {
+		return message.Entry{}, &StuckError{e}
+	}
+	return r.Except(d, m, e)
 }

@@ -18,11 +18,12 @@ var denyPublish = append(prefixed("$JS.API.",
 	"STREAM.MSG", "STREAM.PEER", "STREAM.LEADER", "STREAM.CANCEL_MOVE", "DIRECT",
 	"CONSUMER.CREATE", "CONSUMER.DURABLE", "CONSUMER.DELETE", "CONSUMER.PAUSE", "CONSUMER.RESET",
 	"CONSUMER.UNPIN", "CONSUMER.PEER", "CONSUMER.LEADER", "META", "SERVER", "ACCOUNT"),
-	prefixed("", "$JS.EVENT", wire.Private, "bus.queue", "bus.space", "bus.topic")...)
+	prefixed("", "$JS.EVENT", wire.Private, "bus.topic")...)
 
 // Subjects that only the bus may subscribe to: they carry unmediated messages,
-// or are requests that the bus answers.
-var denySubscribe = prefixed("", "$JS.API", wire.Private, "bus.queue", "bus.space", "bus.send", "bus.publish", "bus.mediated", "bus.admin")
+// or are requests that the bus answers. No stored message may have such a subject:
+// the server would keep it from any client that also has a wildcard subscription.
+var denySubscribe = prefixed("", "$JS.API", wire.Private, wire.Ingest, "bus.send", "bus.publish", "bus.mediated", "bus.admin")
 
 func prefixed(prefix string, names ...string) []string {
 	subjects := make([]string, len(names))

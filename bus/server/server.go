@@ -114,6 +114,11 @@ func (s *Server) Map(from, to string) error {
 	return s.nats.GlobalAccount().AddMapping(from, to)
 }
 
+// HasSubscriber reports whether anyone subscribes to a subject.
+func (s *Server) HasSubscriber(subject string) bool {
+	return s.nats.GlobalAccount().SubscriptionInterest(subject)
+}
+
 // Listen admits clients, and returns the URL that they use.
 func (s *Server) Listen() (string, error) {
 	listening := make(chan struct{})

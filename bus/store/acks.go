@@ -111,6 +111,12 @@ func (w *ackWatcher) forget(point message.Point) {
 	maps.DeleteFunc(w.ledgers, func(_ string, l *Ledger) bool { return l.queue.name == point })
 }
 
+func (w *ackWatcher) unwatch(l *Ledger) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.ledgers, string(l.queue.name)+"."+l.Name)
+}
+
 func (w *ackWatcher) ledger(key []byte) *Ledger {
 	w.mu.RLock()
 	defer w.mu.RUnlock()

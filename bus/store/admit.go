@@ -28,11 +28,16 @@ func (p *point) Admit(ctx context.Context, sends []Send) {
 	for i := range sends {
 		todo[i] = &sends[i]
 	}
-	for len(todo) > 0 {
+	const patience = 1000
+	for waits := 0; len(todo) > 0 && waits < patience; {
 		before := len(todo)
 		if todo = p.admit(ctx, todo); len(todo) == before {
+			waits++
 			time.Sleep(time.Millisecond) // their originals are being stored at another point
 		}
+	}
+	for _, s := range todo {
+		s.Err = fmt.Errorf("an earlier send with this %s is still being stored: send it again", message.HeaderMsgID)
 	}
 }
 
@@ -72,12 +77,11 @@ func (p *point) admit(ctx context.Context, sends []*Send) (undecided []*Send) {
 		return err
 	})
 	if err != nil {
-		_ = p.refresh(ctx) // learns the ids that were stored after all; tried again before any write
 		err = fmt.Errorf("%w; it may or may not be stored, so send it again with the same %s", err, message.HeaderMsgID)
 	}
 	for i, s := range taken {
 		if s.Err = err; err != nil {
-			ids.unclaim(s.ID)
+			p.doubtful = append(p.doubtful, s.ID)
 			continue
 		}
 		s.Number = cmp.Or(s.Number, numbers[i])
@@ -91,7 +95,9 @@ func (p *point) remember(id message.ID, number uint64) {
 	if _, isHash := id.Key(); isHash {
 		known := knownID{id: id, number: number}
 		p.store.ids.add(known)
-		p.unsavedIDs = append(p.unsavedIDs, known)
+		if !p.memory {
+			p.unsavedIDs = append(p.unsavedIDs, known)
+		}
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 
 const (
 	checkpointStream = "WAYPOST_CHECKPOINTS"
-	checkpointPrefix = wire.Private + "checkpoint."
+	checkpointPrefix = wire.Ingest + "checkpoint."
 )
 
 // checkpoint is what a point knew when Last was its last sequence.
@@ -30,9 +30,10 @@ type checkpoint struct {
 	Lanes    map[message.Point]message.Position `json:"lanes,omitempty"`
 
 	// Points that clients read.
-	Run     string                  `json:"run,omitempty"`
-	Clean   bool                    `json:"clean,omitempty"` // written at a clean stop
-	Ledgers map[string]*ledgerState `json:"ledgers,omitempty"`
+	Run      string                  `json:"run,omitempty"`
+	Clean    bool                    `json:"clean,omitempty"`    // written at a clean stop
+	Expiring bool                    `json:"expiring,omitempty"` // some messages have a time to live
+	Ledgers  map[string]*ledgerState `json:"ledgers,omitempty"`
 }
 
 // cursor is how far a point has taken one source.
@@ -89,16 +90,15 @@ func (p *point) checkpoint(ctx context.Context, stopping bool) error {
 	if !p.unsaved.Swap(false) && (!stopping || p.self.Depth() == 0) {
 		return nil
 	}
-	cp, ids, err := p.snapshot(ctx)
+	cp, ids, err := p.snapshot(ctx, stopping)
 	if cp == nil && err == nil {
 		return nil
 	}
 	if err == nil {
-		cp.Clean = stopping
 		// The ids first: once the checkpoint stands, their messages may be purged.
 		err = p.store.ids.save(ctx, ids)
 	}
-	if err == nil {
+	if err == nil && !p.memory {
 		err = p.store.checkpoints.save(ctx, p.name, cp)
 	}
 	if err != nil {
@@ -113,7 +113,7 @@ func (p *point) checkpoint(ctx context.Context, stopping bool) error {
 }
 
 // snapshot is taken between writes. A removed point has none.
-func (p *point) snapshot(ctx context.Context) (*checkpoint, []knownID, error) {
+func (p *point) snapshot(ctx context.Context, stopping bool) (*checkpoint, []knownID, error) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	if p.removed {
@@ -122,6 +122,6 @@ func (p *point) snapshot(ctx context.Context) (*checkpoint, []knownID, error) {
 	if err := p.refresh(ctx); err != nil {
 		return nil, nil, err
 	}
-	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Cursors: maps.Clone(p.cursors)}
+	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Clean: stopping, Cursors: maps.Clone(p.cursors)}
 	return cp, p.unsavedIDs, p.self.save(cp)
 }

@@ -28,6 +28,12 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	if spec.MaxDeliveries == 0 {
 		want.MaxDeliver = -1
 	}
+	if spec.Ordered {
+		want.MaxAckPending = 1
+	}
+	if l.start > 0 {
+		want.DeliverPolicy, want.OptStartSeq, want.FilterSubject = jetstream.DeliverByStartSequencePolicy, l.start, l.filterSubject()
+	}
 	api := l.queue.api
 	c, err := api.Consumer(ctx, l.Name)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -43,11 +49,11 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	l.spec, l.paused = spec, info.Paused
 	clean := l.clean
 	l.mu.Unlock()
-	if info.Paused {
-		l.queue.store.keeper.watch(&l.queue.point)
-	}
 	l.queue.store.acks.watch(l)
-	return l.restore(ctx, info, clean)
+	if err := l.restore(ctx, info, clean); err != nil {
+		return err
+	}
+	return l.throttle(ctx)
 }
 
 func differs(have, want jetstream.ConsumerConfig) bool {
@@ -89,12 +95,15 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 		lastSettled = l.settled.Maximum()
 	}
 	held := l.open.Rank(delivered)
+	agree := held == uint64(info.NumAckPending) && uint64(l.count)-held == info.NumPending
 	replay := l.open.Rank(lastSettled) + l.settled.GetCardinality()
 	l.mu.Unlock()
 	q.writing.Unlock()
-	if delivered >= lastSettled && held == uint64(info.NumAckPending) && (clean || held == 0) {
+	if agree && (clean || held == 0) {
+		l.repeatNaks()
 		return nil
 	}
+	l.forgetNaks(l.copyNaks())
 
 	if info.Paused {
 		if _, err := q.api.ResumeConsumer(ctx, l.Name); err != nil {
@@ -104,7 +113,7 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 		l.paused = false
 		l.mu.Unlock()
 	}
-	if _, err := q.api.ResetConsumerToSequence(ctx, l.Name, first); err != nil {
+	if _, err := q.api.ResetConsumerToSequence(ctx, l.Name, max(first, l.start)); err != nil {
 		return fmt.Errorf("reset consumer %s: %w", l.Name, err)
 	}
 	return l.skipSettled(ctx, replay)

@@ -59,9 +59,11 @@ func (f *Failures) Read(ctx context.Context, after message.Position, maxBytes in
 		if err != nil {
 			return nil, err
 		}
-		entry := f.route(msg, message.Exception{
-			Reason: failed.Reason, Detail: failed.Detail, Point: q.name, Attempts: failed.Attempts, Time: failed.Time,
-		})
+		e := message.Exception{Reason: failed.Reason, Detail: failed.Detail, Point: q.name, Attempts: failed.Attempts, Time: failed.Time}
+		if q.isSpace() {
+			e.Subscription = message.PlainName(l.Name)
+		}
+		entry := f.route(msg, e)
 		entry.Pos = message.Position{Seq: failed.Seq, Index: failed.Index}
 		entries = append(entries, entry)
 		if maxBytes -= msg.Size(); maxBytes <= 0 {
@@ -92,25 +94,30 @@ func (f *Failures) Release(through message.Position) {
 	}
 }
 
-// throttle pauses each consumer whose failures pile up, and resumes it when they are moved.
-func (q *Queue) throttle(ctx context.Context) error {
-	for _, l := range q.Ledgers() {
-		l.mu.Lock()
-		pause, paused := len(l.failures) >= maxFailures, l.paused
-		l.mu.Unlock()
-		if pause == paused {
-			continue
-		}
-		until := time.Time{}
-		if pause {
-			until = time.Now().AddDate(100, 0, 0)
-		}
-		if _, err := q.api.PauseConsumer(ctx, l.Name, until); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		l.paused = pause
-		l.mu.Unlock()
+// throttle pauses the consumer while its failures pile up, or receiving is not allowed.
+func (l *Ledger) throttle(ctx context.Context) error {
+	l.mu.Lock()
+	pause, paused := l.spec.Paused || len(l.failures) >= maxFailures, l.paused
+	l.mu.Unlock()
+	if pause == paused {
+		return nil
 	}
+	until := time.Time{}
+	if pause {
+		until = time.Now().AddDate(100, 0, 0)
+	}
+	if _, err := l.queue.api.PauseConsumer(ctx, l.Name, until); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paused = pause
 	return nil
+}
+
+// Jammed reports whether no message can leave but by the exception destination.
+func (l *Ledger) Jammed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.failures) >= maxFailures || len(l.failures) > 0 && l.count == 0
 }

@@ -22,7 +22,7 @@ var ErrTooManyIDs = fmt.Errorf("the bus already remembers %d values of %s: send 
 
 const (
 	idStream      = "WAYPOST_IDS"
-	idSubject     = wire.Private + "ids"
+	idSubject     = wire.Ingest + "ids"
 	idSize        = len(message.ID{}) + 8
 	idsPerMessage = 50_000
 	generations   = 4 // in one window

@@ -83,8 +83,10 @@ func (p *point) upkeep(ctx context.Context) (again bool, err error) {
 		return false, err
 	}
 	if q, ok := p.self.(*Queue); ok {
-		if err := q.throttle(ctx); err != nil {
-			return false, err
+		for _, l := range q.Ledgers() {
+			if err := l.throttle(ctx); err != nil {
+				return false, err
+			}
 		}
 	}
 	p.saving.Lock()

@@ -3,23 +3,29 @@ package store
 import (
 	"bytes"
 	"maps"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/selector"
 )
 
 // Ledger is the bus's own account of one consumer. JetStream's ack floor also
 // passes messages that were terminated or ran out of deliveries, so only an ack
 // that the bus saw, or a move to the exception destination, takes one off here.
 type Ledger struct {
-	Name   string
+	Name string
+	// Expired counts the messages whose time to live ran out while they were open.
+	Expired atomic.Uint64
+
 	queue  *Queue
 	epoch  uint64
+	start  uint64 // the first sequence that can be its
+	filter selector.Filter
 	failed flow.Signal
 
 	mu       sync.Mutex
@@ -48,12 +54,16 @@ type failure struct {
 
 // ledgerState is a ledger in a checkpoint. The sets are Roaring bitmaps.
 type ledgerState struct {
-	Epoch    uint64    `json:"epoch"`
-	Floor    uint64    `json:"floor"` // nothing before it is needed
-	Open     []byte    `json:"open,omitempty"`
-	Settled  []byte    `json:"settled,omitempty"`
-	Failures []failure `json:"failures,omitempty"`
-	Numbered uint64    `json:"numbered,omitempty"`
+	Epoch    uint64            `json:"epoch"`
+	Start    uint64            `json:"start,omitempty"`
+	Topic    string            `json:"topic,omitempty"`
+	Selector string            `json:"selector,omitempty"`
+	Naks     map[uint64]string `json:"naks,omitempty"` // only at a clean stop
+	Floor    uint64            `json:"floor"`          // nothing before it is needed
+	Open     []byte            `json:"open,omitempty"`
+	Settled  []byte            `json:"settled,omitempty"`
+	Failures []failure         `json:"failures,omitempty"`
+	Numbered uint64            `json:"numbered,omitempty"`
 }
 
 func newLedger(q *Queue, name string, state *ledgerState, clean bool) (*Ledger, error) {
@@ -63,6 +73,12 @@ func newLedger(q *Queue, name string, state *ledgerState, clean bool) (*Ledger, 
 	l := &Ledger{
 		Name: name, queue: q, epoch: state.Epoch, clean: clean, open: roaring64.New(), settled: roaring64.New(),
 		failures: state.Failures, numbered: state.Numbered, naks: map[uint64]string{},
+	}
+	maps.Copy(l.naks, state.Naks)
+	var err error
+	l.start, l.filter.Topic = state.Start, state.Topic
+	if l.filter.Selector, err = selector.Compile(state.Selector); err != nil {
+		return nil, damaged("the selector of consumer %s cannot be read", name)
 	}
 	for set, data := range map[*roaring64.Bitmap][]byte{l.open: state.Open, l.settled: state.Settled} {
 		if len(data) == 0 {
@@ -85,10 +101,14 @@ func (l *Ledger) firstOpen(next uint64) uint64 {
 }
 
 // state needs the queue's writing held.
-func (l *Ledger) state() (s *ledgerState, err error) {
+func (l *Ledger) state(stopping bool) (s *ledgerState, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s = &ledgerState{Epoch: l.epoch, Floor: l.firstOpen(l.queue.last + 1), Failures: l.failures, Numbered: l.numbered}
+	s.Start, s.Topic, s.Selector = l.start, l.filter.Topic, l.filter.Selector.String()
+	if stopping {
+		s.Naks = maps.Clone(l.naks)
+	}
 	l.settled.RemoveRange(0, s.Floor)
 	for _, f := range l.failures {
 		s.Floor = min(s.Floor, f.Seq)
@@ -175,32 +195,6 @@ func (l *Ledger) fail(f failure) {
 	l.mu.Unlock()
 	if closed {
 		l.failed.Notify()
-	}
-}
-
-// naked records whether a message waits for immediate redelivery.
-func (l *Ledger) naked(seq uint64, subject string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if subject == "" {
-		delete(l.naks, seq)
-	} else if l.open.Contains(seq) {
-		l.naks[seq] = subject
-	}
-}
-
-func (l *Ledger) hasNaks() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.naks) > 0
-}
-
-// repeatNaks puts back the redeliveries that a purge made JetStream forget.
-func (l *Ledger) repeatNaks() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, seq := range slices.Sorted(maps.Keys(l.naks)) {
-		l.queue.store.acks.tell(l.naks[seq], "", nak)
 	}
 }
 

@@ -49,7 +49,7 @@ func unpack(seq uint64, data []byte) (record, error) {
 	return record{Record: r, seq: seq, size: len(data) + entryOverhead*(1+len(r.Entries))}, nil
 }
 
-func (p *packed) subject() string { return wire.Private + "point." + string(p.name) }
+func (p *packed) subject() string { return wire.Ingest + string(p.name) }
 
 func (p *packed) streamConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{Subjects: []string{p.subject()}}
@@ -62,7 +62,7 @@ func (p *packed) save(cp *checkpoint) error {
 	return nil
 }
 
-func (p *packed) rescanned() {}
+func (p *packed) rescanned(context.Context) error { return nil }
 
 func (p *packed) replay(m stored) error {
 	r, err := unpack(m.seq, m.Body)

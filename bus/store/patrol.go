@@ -16,9 +16,7 @@ func (s *Store) patrol(ctx context.Context) error {
 	for flow.Sleep(ctx, patrolEvery) == nil {
 		var errs []error
 		for _, q := range s.queues() {
-			if q.Depth() == 0 {
-				continue
-			}
+			errs = append(errs, q.expire(ctx))
 			for _, l := range q.Ledgers() {
 				errs = append(errs, l.sweep(ctx))
 			}
@@ -30,9 +28,9 @@ func (s *Store) patrol(ctx context.Context) error {
 	return nil
 }
 
-// sweep finds messages whose last delivery has timed out. JetStream looks for
-// them only while a client pulls, so with none the bus pulls: for one byte,
-// which no message fits.
+// sweep finds messages whose last delivery has timed out. JetStream's timer
+// counts one delivery too few after a redelivery, so it finds them only while a
+// client pulls. With none, the bus pulls: for one byte, which no message fits.
 func (l *Ledger) sweep(ctx context.Context) error {
 	spec, now := l.consumer(), time.Now()
 	if spec.MaxDeliveries == 0 || now.Before(l.sweepAt) || l.Depth() == 0 {

@@ -41,12 +41,14 @@ type Point interface {
 
 	base() *point
 	streamConfig() jetstream.StreamConfig
+	// subject is one that the stream listens on.
+	subject() string
 	// load takes in the last checkpoint, and returns where the scan after it starts.
 	load(cp *checkpoint) (seq uint64, err error)
 	// replay takes in a message that a scan found.
 	replay(m stored) error
 	// rescanned follows each scan, once last is the stream's last sequence.
-	rescanned()
+	rescanned(ctx context.Context) error
 	save(cp *checkpoint) error
 	configure(ctx context.Context, spec plan.Point) error
 	// room is how many more messages the point takes.
@@ -66,6 +68,7 @@ type point struct {
 	self    Point
 	name    message.Point
 	epoch   uint64
+	memory  bool // so nothing about it is saved
 	limit   atomic.Int64
 	changed flow.Signal
 
@@ -75,6 +78,7 @@ type point struct {
 	removed    bool
 	cursors    map[string]cursor
 	unsavedIDs []knownID
+	doubtful   []message.ID // of a failed write; claimed until a scan shows whether they were stored
 
 	unsaved   atomic.Bool
 	watched   atomic.Bool  // by the keeper
@@ -94,6 +98,9 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 	p.store, p.self, p.name, p.cursors = s, self, spec.Name, map[string]cursor{}
 	cp := s.checkpoints.loaded[p.name]
 	config := self.streamConfig()
+	if p.memory = spec.Memory; p.memory {
+		config.Storage = jetstream.MemoryStorage
+	}
 	config.Name, config.Metadata = string(p.name), map[string]string{epochKey: strconv.FormatUint(newEpoch(), 10)}
 	if p.stream, err = s.openStream(ctx, config, cp != nil); err != nil {
 		return err
@@ -147,6 +154,12 @@ func (p *point) refresh(ctx context.Context) error {
 	if !p.stale {
 		return nil
 	}
+	// The failed write may still be queued. This one, which must be refused, is answered after it.
+	const impossible = 1 << 62
+	var refusal *jetstream.APIError
+	if err := p.put(ctx, p.self.subject(), appendNumber(nil, headerExpected, impossible), nil); !errors.As(err, &refusal) {
+		return fmt.Errorf("reload: %w", err)
+	}
 	api, err := p.store.js.Stream(ctx, string(p.name))
 	if err != nil {
 		return fmt.Errorf("reload %s: %w", p.name, err)
@@ -154,7 +167,10 @@ func (p *point) refresh(ctx context.Context) error {
 	if err := p.scanThrough(ctx, api.CachedInfo().State.LastSeq); err != nil {
 		return err
 	}
-	p.stale = false
+	for _, id := range p.doubtful {
+		p.store.ids.unclaim(id)
+	}
+	p.stale, p.doubtful = false, nil
 	p.touch()
 	return nil
 }
@@ -170,10 +186,11 @@ func (p *point) scanThrough(ctx context.Context, last uint64) error {
 	if err != nil {
 		return err
 	}
-	p.last = max(p.last, last)
-	p.self.rescanned()
-	p.changed.Notify()
-	return nil
+	if p.last < last { // JetStream answers a failed read as it does the end
+		return damaged("%s cannot be read after message %d of %d", p.name, p.last, last)
+	}
+	defer p.changed.Notify()
+	return p.self.rescanned(ctx)
 }
 
 // touch has the point checkpointed soon.
@@ -247,6 +264,7 @@ func (p *point) commit(from message.SourceID, through message.Position, write fu
 	}
 	if err := write(); err != nil {
 		p.stale = true
+		p.touch() // the keeper rescans it, if nothing else does
 		return err
 	}
 	if from.Name != "" {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost-bus/waypost/bus/message"
@@ -23,21 +22,25 @@ func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool
 	}
 	keep := make(map[message.Point]bool, len(wanted))
 	for _, spec := range wanted {
-		keep[spec.Name] = true
+		keep[spec.Name] = !spec.Memory // what is found at a start is on disk
 	}
 	unwanted = slices.DeleteFunc(unwanted, func(spec plan.Point) bool { return keep[spec.Name] })
 
 	// The old points first: a refusal must leave the store as it was.
-	if err := s.openAll(ctx, slices.Concat(unwanted, wanted), true); err != nil {
+	kept := slices.DeleteFunc(slices.Clone(wanted), func(spec plan.Point) bool { return spec.Memory })
+	if err := s.openAll(ctx, slices.Concat(unwanted, kept), true); err != nil {
 		return err
 	}
 	if err := s.settle(ctx); err != nil {
 		return err
 	}
 	if !discard {
-		if err := s.checkEmpty(unwanted); err != nil {
+		if err := errors.Join(s.checkEmpty(unwanted), s.checkChanges(wanted)); err != nil {
 			return err
 		}
+	}
+	for _, lane := range s.lanesPastNewMediations(wanted) {
+		lane.discard()
 	}
 	if err := s.remove(ctx, unwanted); err != nil {
 		return err
@@ -107,79 +110,4 @@ func (s *Store) openPoint(ctx context.Context, spec plan.Point) error {
 	defer s.mu.Unlock()
 	s.points[spec.Name] = p
 	return nil
-}
-
-// lanesTo returns the journal lanes that lead to any of these points.
-func (s *Store) lanesTo(points []plan.Point) (lanes []*Lane) {
-	for _, p := range s.all() {
-		if j, ok := p.(*Journal); ok {
-			for _, lane := range j.Lanes() {
-				if slices.ContainsFunc(points, func(spec plan.Point) bool { return spec.Name == lane.To }) {
-					lanes = append(lanes, lane)
-				}
-			}
-		}
-	}
-	return lanes
-}
-
-func (s *Store) checkEmpty(points []plan.Point) error {
-	var errs []error
-	refuse := func(n int, where string) {
-		if n > 0 {
-			errs = append(errs, fmt.Errorf("%d messages wait %s, which the definition no longer has: put it back until they are gone, or delete them with --discard", n, where))
-		}
-	}
-	for _, spec := range points {
-		refuse(s.Point(spec.Name).Depth(), "at "+spec.Name.Describe())
-	}
-	for _, lane := range s.lanesTo(points) {
-		refuse(lane.Depth(), fmt.Sprintf("in %s for %s", lane.journal.name.Describe(), lane.To.Describe()))
-	}
-	return errors.Join(errs...)
-}
-
-func (s *Store) remove(ctx context.Context, points []plan.Point) error {
-	if len(points) == 0 {
-		return nil
-	}
-	for _, lane := range s.lanesTo(points) {
-		lane.discard()
-	}
-	// A point takes its cursors with it, so their sources must remember instead.
-	for _, p := range s.all() {
-		if err := p.base().checkpoint(ctx, false); err != nil {
-			return err
-		}
-	}
-	return each(ctx, points, func(ctx context.Context, spec plan.Point) error { return s.removePoint(ctx, spec.Name) })
-}
-
-func (s *Store) removePoint(ctx context.Context, name message.Point) error {
-	p := s.Point(name).base()
-	p.writing.Lock()
-	p.removed = true
-	p.writing.Unlock()
-	s.mu.Lock()
-	delete(s.points, name)
-	for source := range p.cursors {
-		s.holders[source] = slices.DeleteFunc(s.holders[source], func(h *point) bool { return h == p })
-	}
-	s.mu.Unlock()
-	s.acks.forget(name)
-
-	p.saving.Lock()
-	defer p.saving.Unlock()
-	// Marked first, so that a crash here does not look like a lost stream.
-	if err := s.checkpoints.save(ctx, name, &checkpoint{Removed: true}); err != nil {
-		return err
-	}
-	return s.finishRemoval(ctx, s.checkpoints, name)
-}
-
-func (s *Store) finishRemoval(ctx context.Context, c *checkpoints, name message.Point) error {
-	if err := s.js.DeleteStream(ctx, string(name)); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
-	}
-	return c.api.Purge(ctx, jetstream.WithPurgeSubject(checkpointPrefix+string(name)))
 }

@@ -1,6 +1,10 @@
 package store
 
-import "context"
+import (
+	"context"
+	"maps"
+	"slices"
+)
 
 // A purge makes JetStream forget which messages are due for redelivery, so that
 // they wait out another ack_wait. While consumers hold messages, a queue point
@@ -10,23 +14,34 @@ const (
 	nakTrimBytes  = 512 << 20
 )
 
-func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
-	floor := cp.Last
+// floor is the first message that anything in cp needs.
+func (cp *checkpoint) floor() uint64 {
+	floor := cp.Last + 1
 	for _, state := range cp.Ledgers {
 		floor = min(floor, state.Floor)
 	}
-	if floor <= q.first {
+	return floor
+}
+
+func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
+	floor := min(cp.floor(), cp.Last)
+	if q.expiries.prune(cp.floor()); floor <= q.first {
 		return nil
 	}
 	worth := uint64(0)
 	for _, l := range q.Ledgers() {
+		if l.Depth() == 0 {
+			continue
+		}
+		earlier := l.copyNaks()
 		info, err := l.info(ctx)
 		if err != nil {
 			return err
 		}
-		// An ack for a message that was never delivered must not purge it.
-		floor = min(floor, info.AckFloor.Stream+1)
-		if l.hasNaks() {
+		if info.NumWaiting > 0 { // a pull would not wait with redeliveries due
+			l.forgetNaks(earlier)
+		}
+		if len(l.copyNaks()) > 0 {
 			worth = nakTrimBytes
 		} else if info.NumAckPending > 0 {
 			worth = max(worth, busyTrimBytes)
@@ -41,6 +56,11 @@ func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
 			return nil
 		}
 	}
+	return q.purgeAndNak(ctx, floor, cp)
+}
+
+// purgeAndNak needs saving held.
+func (q *Queue) purgeAndNak(ctx context.Context, floor uint64, cp *checkpoint) error {
 	before := q.first
 	err := q.purgeBefore(ctx, floor, cp)
 	if q.first != before {
@@ -49,4 +69,39 @@ func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
 		}
 	}
 	return err
+}
+
+// naked records whether a message waits for immediate redelivery.
+func (l *Ledger) naked(seq uint64, subject string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if subject == "" {
+		delete(l.naks, seq)
+	} else if l.open.Contains(seq) {
+		l.naks[seq] = subject
+	}
+}
+
+func (l *Ledger) copyNaks() map[uint64]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.naks)
+}
+
+func (l *Ledger) forgetNaks(redelivered map[uint64]string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.naks, func(seq uint64, subject string) bool { return redelivered[seq] == subject })
+}
+
+// repeatNaks puts back the redeliveries that a purge or restart made JetStream
+// forget. The bus does not see deliveries, so it leaves alone a message that may
+// by now be on its last one, which a nak would end.
+func (l *Ledger) repeatNaks() {
+	naks, most := l.copyNaks(), l.consumer().MaxDeliveries
+	for _, seq := range slices.Sorted(maps.Keys(naks)) {
+		if d, _ := parseAck([]byte(naks[seq])); most == 0 || d.deliveries+1 < most {
+			l.queue.store.acks.tell(naks[seq], "", nak)
+		}
+	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/mediate"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/selector"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
@@ -34,6 +35,7 @@ type Options struct {
 type Trial struct {
 	handlers   *bus.Handlers
 	list       runtime.List
+	filter     selector.Filter
 	maxMessage int
 }
 
@@ -51,7 +53,7 @@ func Open(ctx context.Context, o Options) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Trial{handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), maxMessage: cfg.Bus.MaxMessage}, nil
+	return &Trial{handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), filter: mediation.Filter, maxMessage: cfg.Bus.MaxMessage}, nil
 }
 
 // define prefers a mediation to a folder of the same name, since it brings its properties.
@@ -85,7 +87,7 @@ func (t *Trial) Close() { t.handlers.Close() }
 // Report is what became of one message.
 type Report struct {
 	Input  message.Message
-	Steps  []Step
+	Steps  []Step         // none if the mediation's selector or topic does not match
 	Result runtime.Result // Header and Body are the original's unless the outcome is Pass
 }
 
@@ -109,7 +111,11 @@ func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
 		}
 	}
 	r, before := Report{Input: input}, input
-	r.Result = mediate.Apply(ctx, t.list, input, func(handler string, res runtime.Result) {
+	list := t.list
+	if !t.filter.Matches(input.Header) {
+		list = nil
+	}
+	r.Result = mediate.Apply(ctx, list, input, func(handler string, res runtime.Result) {
 		r.Steps = append(r.Steps, Step{Handler: handler, Before: before, Result: res})
 		before = message.Message{Header: res.Header, Body: res.Body}
 	})

@@ -22,6 +22,10 @@ import (
 const (
 	// Private starts every subject that clients can neither publish nor subscribe to.
 	Private = "_WP."
+	// Ingest starts every subject that a stream listens on. A client could have the
+	// server write anywhere else, by naming it as the reply subject of a request;
+	// the server refuses reply subjects under $JS, and allows streams under $JS.EVENT.
+	Ingest = "$JS.EVENT.WAYPOST."
 
 	readBuffer = 256 << 10
 	keptBuffer = 4 << 20
@@ -94,7 +98,7 @@ func (c *Conn) dial() (*frameReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := fmt.Appendf(nil, `CONNECT {"verbose":false,"protocol":1,"echo":false,"headers":true,"no_responders":true,"auth_token":%q}`+crlf, c.dialer.Token)
+	hello := fmt.Appendf(nil, `CONNECT {"verbose":false,"pedantic":false,"protocol":1,"echo":false,"headers":true,"no_responders":true,"auth_token":%q}`+crlf, c.dialer.Token)
 	for sid, s := range c.subs {
 		hello = fmt.Appendf(hello, "SUB %s %d"+crlf, s.Subject, sid)
 	}
@@ -142,6 +146,8 @@ func (c *Conn) read(frames *frameReader) error {
 			c.deliver(uint64(sid-len(c.subs)), &msg)
 		case op == "MSG":
 			c.subs[sid].Handle(&msg)
+		case op == "-ERR": // if it is fatal, the server closes the connection
+			c.dialer.Log.Warn("the embedded server refused something", "said", string(frames.line))
 		case op == "PING":
 			c.Post(func(b []byte) []byte { return append(b, "PONG"+crlf...) })
 		case op == "PONG":

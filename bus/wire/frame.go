@@ -83,8 +83,6 @@ func (f *frameReader) next(msg *Msg) (op string, sid int, err error) {
 	case "MSG":
 	case "HMSG":
 		sizes = 2
-	case "-ERR":
-		return "", 0, fmt.Errorf("the embedded server said %s", f.line)
 	default:
 		return string(fields[0]), 0, nil
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/waypost-bus/waypost/bus/message"
 )
 
 // requestTimeout is long, since the server answers every request unless the
@@ -24,38 +22,6 @@ type request struct {
 	handle func(*Msg) (last bool)
 	over   bool
 	done   chan error
-}
-
-// Writer sends a request's messages in pieces, so that the server works on one
-// piece while the next is made, and both stay in the processor's cache.
-type Writer struct {
-	// Reply is the subject on which the request hears its answers.
-	Reply string
-
-	conn *Conn
-	buf  []byte
-	err  error
-}
-
-const pieceSize = 64 << 10
-
-var writers = sync.Pool{New: func() any { return new(Writer) }}
-
-// Publish sends one message, whose headers are the parts of header, joined.
-func (w *Writer) Publish(subject, reply string, body []byte, header ...message.Header) {
-	w.buf = appendHead(w.buf, subject, reply, len(body), header)
-	if len(body) >= pieceSize {
-		w.flush(body, []byte(crlf))
-	} else if w.buf = append(append(w.buf, body...), crlf...); len(w.buf) >= pieceSize {
-		w.flush(nil, nil)
-	}
-}
-
-func (w *Writer) flush(body, end []byte) {
-	if w.err == nil {
-		w.err = w.conn.write(w.buf, body, end)
-	}
-	w.buf = w.buf[:0]
 }
 
 // Request sends what send publishes, and gives handle each answer
@@ -87,13 +53,7 @@ func (c *Conn) request(ctx context.Context, id uint64, send func(*Writer), handl
 		c.mu.Unlock()
 	}()
 
-	w, _ := writers.Get().(*Writer)
-	*w = Writer{Reply: c.replySubject(id), conn: c, buf: w.buf}
-	send(w)
-	w.flush(nil, nil)
-	err := w.err
-	writers.Put(w)
-	if err != nil {
+	if err := c.Send(func(w *Writer) { w.Reply = c.replySubject(id); send(w) }); err != nil {
 		return err
 	}
 	timer := time.NewTimer(requestTimeout)
@@ -154,5 +114,5 @@ func (c *Conn) failWaiting() {
 // MayAnswer reports whether the bus may publish to a client's reply subject.
 // It must not do for a client what the client may not do itself.
 func MayAnswer(reply string) bool {
-	return !strings.HasPrefix(reply, "bus.") && !strings.HasPrefix(reply, "$JS.") && !strings.HasPrefix(reply, Private)
+	return !strings.HasPrefix(reply, "bus.") && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, "_WP")
 }

@@ -81,9 +81,10 @@ func commandIndex(app *cli.App, args []string) int {
 	return min(at, len(args))
 }
 
-// isFlag is false for "-" and for negative numbers.
+// isFlag is false for "-", negative numbers, and text such as "-rank = 5".
 func isFlag(arg string) bool {
-	return len(arg) > 1 && arg[0] == '-' && (arg[1] == '-' || arg[1] >= 'A')
+	name, _, _ := strings.Cut(arg, "=")
+	return len(arg) > 1 && arg[0] == '-' && (arg[1] == '-' || arg[1] >= 'A') && !strings.Contains(name, " ")
 }
 
 func findFlag(flags []cli.Flag, arg string) (flag cli.Flag, value string, inline bool) {

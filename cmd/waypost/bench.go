@@ -70,7 +70,7 @@ func printBench(out io.Writer, r bench.Report) error {
 	}
 	fmt.Fprintln(w)
 	for _, ratio := range r.Ratios {
-		fmt.Fprintf(w, "%s / %s\t%.2f×\n", ratio.Of, ratio.To, ratio.Ratio)
+		fmt.Fprintf(w, "%s  ÷  %s\t%.2f×\n", ratio.Of, ratio.To, ratio.Ratio)
 	}
 	return w.Flush()
 }

@@ -83,15 +83,21 @@ func (in input) where(line int) string {
 	return fmt.Sprintf("%s:%d", in.name, line)
 }
 
+// whole reads the input as one body.
+func (in input) whole() ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(in, config.MaxMessage+1))
+	if len(body) > config.MaxMessage {
+		err = fmt.Errorf("%s is too large: no max_message allows more than %d MiB", in.name, config.MaxMessage>>20)
+	}
+	return body, err
+}
+
 // items yields each message, valid until the next, and stops at the first error.
 // Lines that are empty or only white space are not messages.
 func (in input) items(f format) iter.Seq2[item, error] {
 	return func(yield func(item, error) bool) {
 		if f == wholeBody {
-			body, err := io.ReadAll(io.LimitReader(in, config.MaxMessage+1))
-			if len(body) > config.MaxMessage {
-				err = fmt.Errorf("%s is too large: no max_message allows more than %d MiB", in.name, config.MaxMessage>>20)
-			}
+			body, err := in.whole()
 			yield(item{Message: message.Message{Body: body}}, err)
 			return
 		}

@@ -46,8 +46,8 @@ func newApp() *cli.App {
 		Version: waypost.Version,
 		Commands: []*cli.Command{
 			initCommand(), runCommand(), checkCommand(),
-			sendCommand(), receiveCommand(), statusCommand(),
-			newCommand(), buildCommand(), tryCommand(),
+			sendCommand(), receiveCommand(), requestCommand(), statusCommand(),
+			newCommand(), buildCommand(), tryCommand(), matchCommand(),
 			benchCommand(), benchLoopCommand(),
 		},
 		DisableSliceFlagSeparator: true,

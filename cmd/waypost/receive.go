@@ -22,6 +22,7 @@ func receiveCommand() *cli.Command {
 			&cli.IntFlag{Name: "count", Aliases: []string{"n"}, Usage: "stop after `N` messages", DefaultText: "no limit"},
 			&cli.DurationFlag{Name: "wait", Value: time.Second, Usage: "stop after `D` without a message"},
 			&cli.BoolFlag{Name: "follow", Usage: "keep waiting, across restarts of the bus too"},
+			&cli.StringFlag{Name: "subscription", Usage: "take the durable subscription `NAME` of a topic space, which is otherwise heard live"},
 			jsonFlag("print headers and body as JSON Lines")),
 		Action: receive,
 	}
@@ -31,7 +32,7 @@ func receive(c *cli.Context) error {
 	if err := wantArgs(c, 1, 1); err != nil {
 		return err
 	}
-	r := client.Receive{Address: c.Args().First(), Limit: c.Int("count"), Wait: c.Duration("wait")}
+	r := client.Receive{Address: c.Args().First(), Subscription: c.String("subscription"), Limit: c.Int("count"), Wait: c.Duration("wait")}
 	if c.IsSet("count") && r.Limit < 1 {
 		return usagef(c.Command, "-n must be 1 or more")
 	}
@@ -50,11 +51,17 @@ func receive(c *cli.Context) error {
 	}
 	defer nc.Close()
 
+	_, err = r.Run(c.Context, nc, printMessages(c))
+	return err
+}
+
+// printMessages returns what writes each group of messages to stdout.
+func printMessages(c *cli.Context) func([]message.Message) error {
 	// A closed pipe must be an error, so that what was not printed is given back.
 	signal.Ignore(syscall.SIGPIPE)
 	out := bufio.NewWriterSize(os.Stdout, 256<<10)
 	encoder, asJSON := jsonEncoder(out), c.Bool("json")
-	_, err = r.Run(c.Context, nc, func(msgs []message.Message) error {
+	return func(msgs []message.Message) error {
 		for _, m := range msgs { // Flush reports any error
 			if asJSON {
 				_ = encoder.Encode(m.JSON())
@@ -63,6 +70,5 @@ func receive(c *cli.Context) error {
 			}
 		}
 		return out.Flush()
-	})
-	return err
+	}
 }

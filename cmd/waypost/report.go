@@ -20,6 +20,9 @@ import (
 func printReport(out io.Writer, n int, r trial.Report) error {
 	w := &bytes.Buffer{}
 	fmt.Fprintf(w, "message %d: %s\n", n, shown(r.Input.Body))
+	if len(r.Steps) == 0 {
+		fmt.Fprintln(w, "  not mediated: it does not match the selector or topic")
+	}
 	var left map[string]string
 	for _, s := range r.Steps {
 		fmt.Fprintf(w, "  %s: %s\n", s.Handler, s.Outcome)

@@ -18,25 +18,33 @@ func sendCommand() *cli.Command {
 		Name: "send", Usage: "send messages, and print each Bus-Id", ArgsUsage: "ADDRESS [BODY]",
 		Description: "With no BODY and no --file, reads standard input. An id is printed once its message is on disk.",
 		Flags: serverFlags(headerFlag(),
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read from `FILE`"},
+			fileFlag(),
 			&cli.BoolFlag{Name: "lines", Usage: "each line is a message's body"},
 			jsonFlag("each line is a message: "+messageForm)),
 		Action: send,
 	}
 }
 
+// openSend reads ADDRESS, the headers and the input of a command that sends.
+func openSend(c *cli.Context) (to message.Address, header message.Header, in input, err error) {
+	if err = wantArgs(c, 1, 2); err == nil {
+		to, err = message.ParseAddress(c.Args().First())
+	}
+	if err == nil {
+		header, err = headerOf(c)
+	}
+	if err == nil {
+		in, err = openInput(c)
+	}
+	return to, header, in, err
+}
+
 func send(c *cli.Context) error {
-	if err := wantArgs(c, 1, 2); err != nil {
-		return err
-	}
-	to, err := message.ParseAddress(c.Args().First())
+	to, header, in, err := openSend(c)
 	if err != nil {
 		return err
 	}
-	header, err := headerOf(c)
-	if err != nil {
-		return err
-	}
+	defer in.Close()
 	form := wholeBody
 	if c.Bool("json") {
 		form = jsonLines
@@ -46,11 +54,6 @@ func send(c *cli.Context) error {
 	if _, ok := header.Lookup(message.HeaderMsgID); ok && form != wholeBody {
 		return usagef(c.Command, "one %s for many messages would store only the first: give each its own, with --json", message.HeaderMsgID)
 	}
-	in, err := openInput(c)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
 	nc, err := connect(c)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/message"
 )
 
 func statusCommand() *cli.Command {
@@ -38,23 +39,38 @@ func statusCommand() *cli.Command {
 
 func printStatus(out io.Writer, s admin.Status) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "DESTINATION\tPOINT\tSTREAM\tDEPTH\tLOCKED\tSTATE")
+	fmt.Fprintln(w, "DESTINATION\tPOINT\tSTREAM\tDEPTH\tLOCKED\tEXPIRED\tSTATE")
 	for _, d := range s.Destinations {
+		name, barred := d.Name, ""
+		if d.Target != "" {
+			name += " → " + d.Target
+		}
+		if !d.SendAllowed {
+			barred += ", no sending"
+		}
+		if !d.ReceiveAllowed {
+			barred += ", no receiving"
+		}
+		if len(d.Points) == 0 {
+			fmt.Fprintf(w, "%s\t-\t-\t0\t0\t0\t%s\n", name, admin.StateOK+barred)
+		}
 		for _, p := range d.Points {
-			if p.Kind == "journal" && p.Depth == 0 {
+			if p.Kind == message.Journal.String() && p.Depth == 0 {
 				continue
 			}
-			state := p.State
-			if p.Blocker != "" {
-				state += ": " + printable(p.Blocker)
+			if p.State += barred; p.Blocker != "" {
+				p.State += ": " + printable(p.Blocker)
 			}
-			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\n", d.Name, p.Kind, p.Stream, p.Depth, p.Locked, state)
+			if p.Kind == message.PublicationPoint.String() && p.Consumer != "" {
+				p.Kind = "subscription " + message.PlainName(p.Consumer)
+			}
+			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n", name, p.Kind, p.Stream, p.Depth, p.Locked, p.Expired, p.State)
 		}
 	}
-	heading := "\nDESTINATION\tMEDIATION\tPASSED\tDROPPED\tFAILED\tRETRIES\n"
+	heading := "\nDESTINATION\tMEDIATION\tPASSED\tSKIPPED\tDROPPED\tFAILED\tRETRIES\n"
 	for _, d := range s.Destinations {
 		if n := d.Counts; n != nil {
-			fmt.Fprintf(w, "%s%s\t%s\t%d\t%d\t%d\t%d\n", heading, d.Name, d.Mediation, n.Passed, n.Dropped, n.Failed, n.Retries)
+			fmt.Fprintf(w, "%s%s\t%s\t%d\t%d\t%d\t%d\t%d\n", heading, d.Name, d.Mediation, n.Passed, n.Skipped, n.Dropped, n.Failed, n.Retries)
 			heading = ""
 		}
 	}

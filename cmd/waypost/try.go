@@ -23,7 +23,7 @@ func tryCommand() *cli.Command {
 			"Exits with 1 if a result differs from --expect or, without that, if a handler fails.",
 		Flags: []cli.Flag{
 			configFlag(), headerFlag(),
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "read from `FILE`"},
+			fileFlag(),
 			&cli.BoolFlag{Name: "lines", Usage: "each line is a message's body"},
 			&cli.StringFlag{Name: "expect", Usage: "compare the results with `FILE`: the output of --json, or a part of each line of it"},
 			jsonFlag("print each result as a line of JSON"),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,10 +103,14 @@ func (c *Client) SendAll(n int, msg func(i int) *nats.Msg) {
 	}
 }
 
-// Consumer returns the consumer of a queue.
-func (c *Client) Consumer(queue string) jetstream.Consumer {
+// Consumer returns the consumer of a queue, or of "space:subscription".
+func (c *Client) Consumer(from string) jetstream.Consumer {
 	c.T.Helper()
-	consumer, err := c.JS.Consumer(context.Background(), string(message.QueuePoint.Of(queue)), message.Receiver)
+	point, name := message.QueuePoint.Of(from), message.Receiver
+	if space, subscription, ok := strings.Cut(from, ":"); ok {
+		point, name = message.PublicationPoint.Of(space), message.StreamName(subscription)
+	}
+	consumer, err := c.JS.Consumer(context.Background(), string(point), name)
 	c.Must(err)
 	return consumer
 }

@@ -6,6 +6,9 @@ const (
 	tank = 1 << 17
 	// One unit pays for 1<<unitShift bytes of code, or of a bulk operation.
 	unitShift = 6
+	// A deep recursion runs what follows its call once for each frame, on the way
+	// back. More code than this is therefore charged again after the call.
+	longTail = 2 << 10
 )
 
 // counter adds the countdown to a module's code.
@@ -29,25 +32,27 @@ func (c counter) rewriteCode(section []byte) ([]byte, error) {
 	n := r.count()
 	out := appendU32(make([]byte, 0, len(section)*5/4), n)
 	var body []byte
-	var locals uint64
+	var total size
 	for range n {
 		f := &reader{buf: r.vector()}
-		body = c.rewriteFunction(body[:0], f, &locals)
+		body = c.rewriteFunction(body[:0], f, &total)
 		if f.err != nil {
 			return nil, f.err
 		}
 		out = appendVector(out, body)
 	}
-	r.limit("locals", locals, MaxTotalLocals)
+	r.limit("locals", total.locals, MaxTotalLocals)
+	r.limit("locals times blocks", total.complexity, MaxTotalComplexity)
 	return out, r.err
 }
 
-func (c counter) rewriteFunction(out []byte, r *reader, totalLocals *uint64) []byte {
+type size struct{ locals, complexity uint64 }
+
+func (c counter) rewriteFunction(out []byte, r *reader, total *size) []byte {
 	whole := r.buf
-	var locals uint64
+	var locals, blocks uint64
 	r.each(func() { locals += uint64(r.u32()); r.valueType() })
 	r.limit("locals in one function", locals, MaxLocals)
-	*totalLocals += locals
 	out = append(out, whole[:len(whole)-len(r.buf)]...)
 
 	// Between two charges no byte of this function runs twice.
@@ -62,10 +67,22 @@ func (c counter) rewriteFunction(out []byte, r *reader, totalLocals *uint64) []b
 			out = c.chargeLength(out)
 		}
 		out = append(out, at[:len(at)-len(r.buf)]...)
-		if op == opLoop {
+		switch op {
+		case opLoop:
 			out = c.charge(out, appendI32([]byte{opI32Const}, cost))
+			fallthrough
+		case opBlock, opIf:
+			blocks++
+		case opCall, opCallIndirect:
+			if len(r.buf) > longTail {
+				out = c.charge(out, appendI32([]byte{opI32Const}, uint32(len(r.buf))>>unitShift))
+			}
+		case opRefFunc: // wazero keeps host memory each time that it runs
+			r.fail("it uses ref.func inside a function, which the bus does not allow: put the function in a table")
 		}
 	}
+	r.limit("locals times blocks in one function", locals*blocks, MaxComplexity)
+	total.locals, total.complexity = total.locals+locals, total.complexity+locals*blocks
 	return out
 }
 

@@ -19,10 +19,13 @@ const (
 	MaxFunctions    = 1_000_000
 	MaxLocals       = 50_000 // in one function
 	MaxTotalLocals  = 10_000_000
-	MaxParams       = 1_000
-	MaxTables       = 8
-	MaxTableSize    = 1_000_000
-	MaxGlobals      = 10_000
+	// The compiler's time and memory grow with a function's locals times its blocks.
+	MaxComplexity      = 2_000_000
+	MaxTotalComplexity = 100_000_000
+	MaxParams          = 1_000
+	MaxTables          = 8
+	MaxTableSize       = 1_000_000
+	MaxGlobals         = 10_000
 )
 
 // ErrNotWasm means that the bytes do not start as a Wasm module does.

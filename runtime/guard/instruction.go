@@ -14,6 +14,7 @@ const (
 	opI32LtS       = 0x48
 	opI32Sub       = 0x6b
 	opI32ShrU      = 0x76
+	opRefFunc      = 0xd2
 	opMisc         = 0xfc
 	opVector       = 0xfd
 	opBulk         = 0xff // any instruction whose cost grows with its last operand
@@ -30,7 +31,7 @@ func (r *reader) instruction(globals uint32) byte {
 	case op >= 0x45 && op <= 0xc4, op <= 0x01, op == 0x05, op == opEnd, op == 0x0f, op == 0x1a, op == 0x1b, op == 0xd1:
 	case op == opGlobalGet, op == opGlobalSet:
 		r.ownGlobal(r.u32(), globals)
-	case op >= 0x20 && op <= 0x26, op == 0x0c, op == 0x0d, op == opCall, op == 0x3f, op == 0x40, op == 0xd2:
+	case op >= 0x20 && op <= 0x26, op == 0x0c, op == 0x0d, op == opCall, op == 0x3f, op == 0x40, op == opRefFunc:
 		r.u32()
 	case op >= 0x28 && op <= 0x3e, op == opCallIndirect:
 		r.u32()

@@ -74,6 +74,8 @@ func do(m *sdk.Message, verb string, args []string) error {
 		m.SetForwardPath(args[:len(args)-2]...)
 	case "send":
 		m.Send(args[0], m.Body).Header.Set("Extra", args[1])
+	case "reply":
+		m.Send(m.Header.Get("Bus-Reply-To"), m.Body).Header.Set("Bus-Correlation-Id", m.Header.Get("Bus-Id"))
 	case "echo": // an extra send that will do the same
 		m.Send(args[0], m.Body).Header.Set("Do", m.Header.Get("Do"))
 	case "sends":

@@ -1,0 +1,77 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/bus/message"
+)
+
+// Target is where an address leads, with the settings of any aliases on the way.
+type Target struct {
+	Destination    *Destination
+	Topic          string
+	SendAllowed    bool
+	ReceiveAllowed bool
+	ForwardPath    []string // for messages that bring none
+}
+
+// Resolve follows an address to its destination. Of a chain of aliases, the
+// first that sets something decides it.
+func (c *Config) Resolve(address string) (Target, error) {
+	if d := c.Destinations[address]; d != nil {
+		return d.target(), nil
+	}
+	return c.resolve(address, nil)
+}
+
+func (d *Destination) target() Target {
+	return Target{Destination: d, SendAllowed: d.SendAllowed, ReceiveAllowed: d.ReceiveAllowed, ForwardPath: d.ForwardPath}
+}
+
+func (c *Config) resolve(address string, chain []string) (t Target, err error) {
+	a, err := message.ParseAddress(address)
+	if err != nil {
+		return t, err
+	}
+	if a.Bus == c.Bus.Name {
+		a.Bus = ""
+	}
+	name := message.Address{Name: a.Name, Bus: a.Bus}.String()
+	switch d, alias := c.Destinations[name], c.Aliases[name]; {
+	case d != nil:
+		t = d.target()
+	case slices.Contains(chain, name):
+		return t, fmt.Errorf("aliases form a loop (%s → %s)", strings.Join(chain, " → "), name)
+	case len(chain) >= MaxAliasChain:
+		return t, fmt.Errorf("more than %d aliases follow each other", MaxAliasChain)
+	case alias != nil:
+		if t, err = c.resolve(alias.Target, append(chain, name)); err != nil {
+			return t, err
+		}
+		t.SendAllowed = *cmp.Or(alias.SendAllowed, &t.SendAllowed)
+		t.ReceiveAllowed = *cmp.Or(alias.ReceiveAllowed, &t.ReceiveAllowed)
+		t.ForwardPath = *cmp.Or(alias.ForwardPath, &t.ForwardPath)
+	case a.Bus != "":
+		return t, fmt.Errorf("bus %q is not defined; this one is %q", a.Bus, c.Bus.Name)
+	default:
+		return t, fmt.Errorf("destination %q is not defined%s", name, c.hint(name))
+	}
+	if a.Topic != "" && t.Destination.Kind != TopicSpace {
+		return t, fmt.Errorf("%q is a %s, so it has no topics", name, t.Destination.Kind)
+	}
+	t.Topic = cmp.Or(a.Topic, t.Topic)
+	return t, nil
+}
+
+func (c *Config) hint(name string) string {
+	const searchable = 200 // beyond that, a flood of wrong names would cost too much
+	if len(c.Destinations)+len(c.Aliases) > searchable {
+		return ""
+	}
+	return suggest.Hint(name, slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(c.Destinations)), maps.Keys(c.Aliases))))
+}
