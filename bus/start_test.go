@@ -56,8 +56,8 @@ func TestRemovingWhatHoldsMessages(t *testing.T) {
 	b.WaitDepth("in", "journal", 2)
 
 	withoutAudit, _, _ := strings.Cut(mediated, "[[queue]]\nname = \"audit\"")
-	refusedStart(t, b.TryRestart(withoutAudit), `1 messages wait at the queue point of "audit"`, `2 messages wait in the journal of "in"`, "--discard")
-	refusedStart(t, b.TryRestart(strings.Replace(full, "mediation = \"probe\"", "", 1)), `1 messages wait at the mediation point of "in"`)
+	refusedStart(t, b.TryRestart(withoutAudit), `1 message waits at the queue point of "audit"`, `2 messages wait in the journal of "in"`, "--discard")
+	refusedStart(t, b.TryRestart(strings.Replace(full, "mediation = \"probe\"", "", 1)), `1 message waits at the mediation point of "in"`)
 	b.Restart(full)
 	b.Expect("audit", "0")
 

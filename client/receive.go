@@ -88,19 +88,24 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 	if err != nil {
 		return p, "", err
 	}
+	if name == message.Temporary && hasTopic { // hearing it is what makes it exist
+		return p, message.Address{Name: name, Topic: topic}.Live(), nil
+	}
 	status, err := admin.GetStatus.Call(ctx, nc, name)
 	if err != nil {
 		return p, "", err
 	}
 	d, consumer := status.Destinations[0], message.Receiver
 	isSpace := len(d.Points) > 0 && d.Points[len(d.Points)-1].Kind == message.PublicationPoint.String()
+	space, _ := message.ParseAddress(cmp.Or(d.Target, d.Name))
 	switch {
 	case !d.ReceiveAllowed:
 		return p, "", fmt.Errorf("receiving from %q is not allowed: receive_allowed is false", name)
 	case !isSpace && (hasTopic || r.Subscription != ""):
 		return p, "", fmt.Errorf("%q is not a topic space, so it has no topics or subscriptions", name)
+	case space.Topic != "" && (hasTopic || r.Subscription != ""):
+		return p, "", fmt.Errorf("alias %q stands for one topic: receive from the topic space, %q", name, space.Name)
 	case isSpace && r.Subscription == "":
-		space, _ := message.ParseAddress(cmp.Or(d.Target, d.Name))
 		space.Topic = cmp.Or(topic, space.Topic, ">")
 		return p, space.Live(), nil
 	case hasTopic:

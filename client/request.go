@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 
@@ -24,6 +25,9 @@ func (r Request) Run(ctx context.Context, nc *nats.Conn, m message.Message, take
 	replyTo := message.Address{Name: message.Temporary, Topic: rand.Text()}
 	from, live := puller{}, replyTo.Live()
 	var err error
+	if r.ReplyTo == r.To.String() {
+		return errors.New("the request would be taken for its own reply: give another address to reply to")
+	}
 	if r.ReplyTo != "" {
 		if replyTo, err = message.ParseAddress(r.ReplyTo); err == nil {
 			from, live, err = Receive{Address: r.ReplyTo}.resolve(ctx, nc)
@@ -106,6 +110,9 @@ func pullReply(ctx context.Context, from puller, answers replyTest, take func([]
 			return true, hand(msgs, take)
 		}
 		others = append(others, msgs...)
+	}
+	if len(others) > 0 {
+		return false, fmt.Errorf("no reply came in time, and the queue holds %d other messages, which on an ordered queue would keep it back", len(others))
 	}
 	return false, nil
 }

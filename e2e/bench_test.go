@@ -119,3 +119,42 @@ func BenchmarkCommandLine(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 	})
 }
+
+// BenchmarkIdleDestinations starts a bus with 1,000 mediated queues, twice, and lets it idle.
+func BenchmarkIdleDestinations(b *testing.B) {
+	definition := Probe
+	for i := range 1000 {
+		definition += fmt.Sprintf("[[queue]]\nname = \"q%d\"\nmediation = \"probe\"\n", i)
+	}
+	dir := Folder(b, definition)
+	for _, metric := range []string{"first-start-s", "restart-s"} {
+		started := time.Now()
+		p := Run(b, Binary(b), dir)
+		c := Connect(b, p.URL(b))
+		b.ReportMetric(time.Since(started).Seconds(), metric)
+		c.SendAll(1000, func(i int) *nats.Msg { return Msg("q"+strconv.Itoa(i), body220) })
+		if metric == "restart-s" {
+			const settle, idle = 15 * time.Second, 10 * time.Second
+			time.Sleep(settle)
+			before := cpuTime(b, p)
+			time.Sleep(idle)
+			b.ReportMetric(100*float64(cpuTime(b, p)-before)/float64(idle), "idle-%core")
+		}
+		started = time.Now()
+		b.ReportMetric(peakMiB(b, p), "peak-MiB")
+		b.ReportMetric(time.Since(started).Seconds(), "stop-s")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// cpuTime needs Linux.
+func cpuTime(b *testing.B, p *Process) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
+	if err != nil {
+		b.Fatal(err)
+	}
+	fields := strings.Fields(string(stat))
+	user, _ := strconv.Atoi(fields[13])
+	system, _ := strconv.Atoi(fields[14])
+	return time.Duration(user+system) * 10 * time.Millisecond
+}

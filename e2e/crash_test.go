@@ -30,7 +30,7 @@ var (
 )
 
 // The handler at "in" picks targets and extra sends afresh each time that it
-// runs. "relay" mediates again, and "direct" has no mediation.
+// runs. "relay" mediates again, "news" fans out, and "direct" has no mediation.
 const crashBus = Probe + `
 [[mediation]]
 name = "probe"
@@ -39,7 +39,7 @@ concurrency = 2
 [[queue]]
 name = "in"
 mediation = "probe"
-properties = { do = "scatter a b relay" }
+properties = { do = "scatter a b relay news/x news/y" }
 
 [[queue]]
 name = "relay"
@@ -54,17 +54,21 @@ name = "b"
 
 [[queue]]
 name = "direct"
+
+[[topic_space]]
+name = "news"
+subscriptions = [{ name = "all" }, { name = "copy", selector = "TRUE" }, { name = "x", topic = "x" }]
 `
 
 var (
 	entrances = []string{"in", "direct"}
-	exits     = []string{"in", "relay", "a", "b", "direct", "_exceptions"}
+	exits     = []string{"in", "relay", "a", "b", "direct", "news:all", "news:copy", "news:x", "_exceptions"}
 )
 
 // sighting is one stored message, as a consumer saw it.
 type sighting struct {
-	number   int
-	id, roll string
+	number          int
+	id, roll, topic string
 }
 
 // terminated says which messages consumers refuse.
@@ -121,7 +125,10 @@ func (tr *trial) produce(ctx context.Context, js jetstream.JetStream, entrance s
 func (tr *trial) consume(exit string) jetstream.MessageHandler {
 	return func(m jetstream.Msg) {
 		meta, _ := m.Metadata()
-		s := sighting{id: m.Headers().Get("Bus-Id"), roll: m.Headers().Get("Roll")}
+		s := sighting{id: m.Headers().Get("Bus-Id"), roll: m.Headers().Get("Roll"), topic: m.Headers().Get("Bus-Topic")}
+		if exit == "_exceptions" {
+			s.id += m.Headers().Get("Bus-Exception-Subscription")
+		}
 		s.number, _ = strconv.Atoi(string(m.Data()))
 		tr.mu.Lock()
 		if before, ok := tr.stored[exit][meta.Sequence.Stream]; ok && before != s {
@@ -164,6 +171,7 @@ func (tr *trial) live(t *testing.T, url string, window int, onlyResend bool, end
 
 func (tr *trial) verify() {
 	rolls, direct := map[int][]string{}, map[int]int{}
+	published := map[string][]sighting{}
 	refused, excepted := map[string]int{}, map[string]int{}
 	for _, exit := range exits {
 		last := -1
@@ -176,15 +184,22 @@ func (tr *trial) verify() {
 			if s.number < last {
 				tr.problem("out of order: %d follows %d at %s", s.number, last, exit)
 			}
-			if last = s.number; exit == "direct" {
+			last = s.number
+			_, subscription, _ := strings.Cut(exit, ":")
+			switch published[subscription] = append(published[subscription], s); {
+			case exit == "direct":
 				direct[s.number]++
-			} else {
+			case subscription == "" || subscription == "all":
 				rolls[s.number] = append(rolls[s.number], s.roll)
 			}
 			if terminated(s.number) {
-				refused[s.id] = 1
+				refused[s.id+subscription] = 1
 			}
 		}
+	}
+	onlyX := slices.DeleteFunc(slices.Clone(published["all"]), func(s sighting) bool { return s.topic != "x" })
+	if !slices.Equal(published["copy"], published["all"]) || !slices.Equal(published["x"], onlyX) {
+		tr.problem("the subscriptions differ: %d, %d and %d of %d", len(published["all"]), len(published["copy"]), len(published["x"]), len(onlyX))
 	}
 	for n := range tr.acked["direct"] {
 		tr.once(direct[n], "direct message", n)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -68,4 +69,21 @@ func TestOrdersExample(t *testing.T) {
 	Contains(t, parts[1], `{"id":"A-1003","email":"***@example.net","card":"****0005"`, "A-1006")
 	Contains(t, parts[2], "A-1004", `"Bus-Exception-Reason":["the order is not valid JSON"]`)
 	Contains(t, parts[3], "To keep one running")
+}
+
+func TestPricesExample(t *testing.T) {
+	parts := strings.Split(demo(t, "prices"), "$ waypost receive")
+	for i, want := range []string{"coffee cocoa tea", "coffee tea", "cocoa"} {
+		var got []string
+		for _, match := range regexp.MustCompile(`"product":"(\w+)"`).FindAllStringSubmatch(parts[i+1], -1) {
+			got = append(got, match[1])
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("subscription %d got %v, want %s", i+1, got, want)
+		}
+	}
+}
+
+func TestQuotesExample(t *testing.T) {
+	Contains(t, demo(t, "quotes"), "kettle\n34.5\n", `"Bus-Correlation-Id"`, `"body":"19"`, "unicorn\nnot for sale\n")
 }

@@ -70,7 +70,11 @@ func (l *loader) readSubscriptions(space *table) []*Subscription {
 	}
 	byName := readAll(l, map[string]*table{}, tables, func(t *table, name string) *Subscription {
 		defer t.finish()
-		return &Subscription{Name: name, Filter: t.filter()}
+		s := &Subscription{Name: name, Filter: t.filter()}
+		if s.Filter.Topic == ">" { // so that writing it out changes nothing
+			s.Filter.Topic = ""
+		}
+		return s
 	})
 	return slices.SortedFunc(maps.Values(byName), func(a, b *Subscription) int { return strings.Compare(a.Name, b.Name) })
 }

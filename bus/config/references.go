@@ -63,6 +63,9 @@ func (l *loader) checkReferences() {
 		}
 	})
 	written(l, l.Aliases, l.checkAlias)
+	if d := l.Destinations[Exceptions]; d.Memory {
+		l.origin[d].problem("storage", "%s must be on disk, since any destination's messages may come to it", Exceptions)
+	}
 }
 
 func (l *loader) checkAlias(t *table, a *Alias) {
@@ -129,7 +132,9 @@ func (l *loader) checkException(t *table, d *Destination) {
 		t.problem("exception", "exception must name a queue, and %q is not one", d.Exception)
 		return
 	}
-	need(t, "exception", "exception queue", d.Exception, l.Destinations)
+	if queue := need(t, "exception", "exception queue", d.Exception, l.Destinations); queue != nil && queue.Memory && !d.Memory && queue.Name != Exceptions {
+		t.problem("exception", "exception queue %q is in memory, where a restart would lose messages that were on disk", d.Exception)
+	}
 	chain := []string{d.Name}
 	for at := d; at != nil && l.Destinations[at.Exception] != nil; {
 		queue := l.Destinations[at.Exception]

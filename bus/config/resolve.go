@@ -64,6 +64,9 @@ func (c *Config) resolve(address string, chain []string) (t Target, err error) {
 	if a.Topic != "" && t.Destination.Kind != TopicSpace {
 		return t, fmt.Errorf("%q is a %s, so it has no topics", name, t.Destination.Kind)
 	}
+	if a.Topic != "" && t.Topic != "" {
+		return t, fmt.Errorf("alias %q stands for the one topic %q, so it takes no other", name, t.Topic)
+	}
 	t.Topic = cmp.Or(a.Topic, t.Topic)
 	return t, nil
 }

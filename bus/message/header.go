@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -104,6 +105,9 @@ func AppendClean(dst, h Header) (Header, error) {
 		if err := abi.CheckField(name, value); err != nil {
 			return nil, err
 		}
+		if meant := miscased(name); meant != "" {
+			return nil, fmt.Errorf("header names are case-sensitive, so %q would do nothing: write %s", name, meant)
+		}
 		if bytes.HasPrefix(name, natsPrefix) || IsBusOwned(name) {
 			continue
 		}
@@ -122,6 +126,21 @@ func AppendClean(dst, h Header) (Header, error) {
 		return nil, fmt.Errorf("the headers are %d bytes; the limit is %d", size, MaxHeader)
 	}
 	return dst, nil
+}
+
+// miscased returns the header that name spells in another case, or "".
+func miscased(name []byte) string {
+	if len(name) == len(HeaderMsgID) && string(name) != HeaderMsgID && bytes.EqualFold(name, []byte(HeaderMsgID)) {
+		return HeaderMsgID
+	}
+	if len(name) > len(busPrefix) && bytes.EqualFold(name[:len(busPrefix)], busPrefix) && senderHeaders[string(name)] == nil && !IsBusOwned(name) {
+		for known := range senderHeaders {
+			if strings.EqualFold(string(name), known) {
+				return known
+			}
+		}
+	}
+	return ""
 }
 
 type formattedTime struct {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -16,6 +17,8 @@ type Target struct {
 	Address     string
 }
 
+var errGone = errors.New("has gone")
+
 // Resolve finds the destination at an address.
 func (p *Plan) Resolve(address string) (Target, error) {
 	t, err := p.config.Resolve(address)
@@ -23,7 +26,7 @@ func (p *Plan) Resolve(address string) (Target, error) {
 		return Target{}, err
 	}
 	if t.Destination.Name == message.Temporary && (t.Topic == "" || !p.listening(message.Address{Name: message.Temporary, Topic: t.Topic}.Live())) {
-		return Target{}, fmt.Errorf("temporary queue %q has gone", address)
+		return Target{}, fmt.Errorf("temporary queue %q %w", address, errGone)
 	}
 	return Target{Target: t, Destination: p.destinations[t.Destination.Name], Address: address}, nil
 }
@@ -46,6 +49,12 @@ func (e *StuckError) Error() string { return e.Reason + ": " + e.Detail }
 
 // Arrive routes a message that t takes. The only error is a *StuckError.
 func (p *Plan) Arrive(t *Target, m message.Message) (message.Entry, error) {
+	// Once stored, a message that cannot go on would block a destination with no exception destination.
+	if d := t.Destination; d.Exception == "" && d.Mediation != nil && m.Header.Path() != nil {
+		if _, err := p.Leave(d, m); err != nil {
+			return message.Entry{}, err
+		}
+	}
 	return router{Plan: p}.arrive(t, m)
 }
 
@@ -126,7 +135,12 @@ func (r router) leave(d *Destination, m message.Message) (message.Entry, error) 
 func (r router) forward(d *Destination, m message.Message, path []string) (message.Entry, error) {
 	next, err := r.Resolve(path[0])
 	if err != nil {
-		return r.unroutable(d, m, message.ReasonUnknown, "the next hop: "+err.Error())
+		entry, stuck := r.unroutable(d, m, message.ReasonUnknown, "the next hop: "+err.Error())
+		// A temporary queue never comes back, so to wait for it would block d for good.
+		if s := (&StuckError{}); errors.Is(err, errGone) && errors.As(stuck, &s) {
+			return r.Rescue(d, m, s.Exception), nil
+		}
+		return entry, stuck
 	}
 	hops, judged := m.Hops()+1, m
 	if r.rescuing {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waypost-bus/waypost/bus/message"
@@ -30,7 +32,8 @@ func refuseRemoval(depth int, where string) error {
 	if depth == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d messages wait %s, which the definition removes or changes: put it back until they are gone, or delete them with --discard", depth, where)
+	return fmt.Errorf("%s %s, which the definition removes or changes: put it back until that is empty, or give them up with --discard",
+		english.Plural(depth, "message waits", "messages wait"), where)
 }
 
 func (l *Lane) describe() string {
@@ -56,7 +59,8 @@ func (s *Store) checkChanges(wanted []plan.Point) error {
 		if q, ok := s.Point(spec.Name).(*Queue); ok {
 			_, gone := q.sortLedgers(spec)
 			for _, l := range gone {
-				errs = append(errs, refuseRemoval(l.Depth(), fmt.Sprintf("for subscription %q of %q", message.PlainName(l.Name), spec.Name.Destination())))
+				which := fmt.Sprintf("subscription %q of %q", message.PlainName(l.Name), spec.Name.Destination())
+				errs = append(errs, refuseRemoval(l.Depth(), "for "+which), refuseRemoval(s.onTheirWay(spec), "upstream, perhaps for "+which))
 			}
 		}
 	}
@@ -64,6 +68,17 @@ func (s *Store) checkChanges(wanted []plan.Point) error {
 		errs = append(errs, refuseRemoval(lane.Depth(), lane.describe()+", without a mediation"))
 	}
 	return errors.Join(errs...)
+}
+
+// onTheirWay counts the messages that a point's own destination has taken, or that a journal holds for it.
+func (s *Store) onTheirWay(spec plan.Point) (n int) {
+	if m := s.Point(message.MediationPoint.Of(spec.Name.Destination())); m != nil {
+		n = m.Depth()
+	}
+	for _, lane := range s.lanesTo([]plan.Point{spec}) {
+		n += lane.Depth()
+	}
+	return n
 }
 
 func (s *Store) lanesPastNewMediations(wanted []plan.Point) []*Lane {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/selector"
 	"github.com/waypost-bus/waypost/bus/server"
 	_ "github.com/waypost-bus/waypost/internal/seeded"
 )
@@ -20,7 +21,13 @@ import (
 var testPoints = []plan.Point{
 	{Name: "M_a", MaxMessages: 1 << 30}, {Name: "J_a", MaxMessages: 1 << 30},
 	{Name: "Q_a", MaxMessages: 1 << 30, Consumers: []plan.Consumer{{Name: message.Receiver, AckWait: time.Minute, MaxDeliveries: 5}}},
+	{Name: "T_a", MaxMessages: 1 << 30, Consumers: []plan.Consumer{{Name: "a", Filter: always}, {Name: "b", Filter: always}, {Name: "c"}}},
 }
+
+var always = func() (f selector.Filter) {
+	f.Selector, _ = selector.Compile("TRUE")
+	return f
+}()
 
 type fataler interface{ Fatal(...any) }
 
@@ -158,5 +165,53 @@ func TestTooManyIDsAreRefusedNotForgotten(t *testing.T) {
 	s.Point("Q_a").Admit(t.Context(), sends)
 	if sends[1].Err != nil || !errors.Is(sends[2].Err, ErrTooManyIDs) || !sends[3].Duplicate || sends[4].Number != 3 {
 		t.Errorf("got %+v", sends)
+	}
+}
+
+// A write that is given up on may still land, after the scan that follows it.
+func TestAbandonedWritesLoseNothing(t *testing.T) {
+	s, ctx := open(t, startServer(t)), t.Context()
+	defer s.crash()
+	q, from := s.Point("Q_a"), message.SourceID{Name: "J_x", Epoch: 1}
+	gone, cancel := context.WithCancel(ctx)
+	cancel()
+	const n = 300
+	for done := 0; done < n; done += 3 {
+		q.Admit(gone, []Send{{Msg: message.Message{Body: []byte("door")}}})
+		_, err := q.Append(ctx, from, entries(done+1, done+3))
+		must(t, err)
+	}
+	got := slices.DeleteFunc(bodies(t, q), func(body string) bool { return body == "door" })
+	for i, body := range got {
+		if body != strconv.Itoa(i+1) || len(got) != n {
+			t.Fatalf("message %d of %d is %s", i+1, len(got), body)
+		}
+	}
+}
+
+func TestPublicationStoredInPartIsFinished(t *testing.T) {
+	srv, ctx := startServer(t), t.Context()
+	s := open(t, srv)
+	q, _ := s.Point("T_a").(*Queue)
+	from, e := message.SourceID{Name: "J_x", Epoch: 1}, entries(1, 1)
+	e[0].Msg.Header = message.Header("Bus-Topic: t\r\n")
+	copies := q.audience.Load().place(nil, &e[0])
+	q.writing.Lock()
+	s.keeper.stop()
+	must(t, q.writeCopies(ctx, from, copies[:1]))
+	s.disconnect()
+
+	s = open(t, srv)
+	defer s.crash()
+	q, _ = s.Point("T_a").(*Queue)
+	_, err := q.Append(ctx, from, e)
+	must(t, err)
+	for _, l := range q.Ledgers() {
+		if info, err := l.info(ctx); err != nil || info.NumPending != 1 || l.Depth() != 1 {
+			t.Errorf("subscription %s has depth %d and %+v (%v)", l.Name, l.Depth(), info, err)
+		}
+	}
+	if got := bodies(t, q); len(copies) != 3 || !slices.Equal(got, []string{"1", "1", "1"}) {
+		t.Errorf("the stream holds %q", got)
 	}
 }

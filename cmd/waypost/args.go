@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 )
@@ -50,6 +51,8 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 		flag, value, inline := findFlag(append(slices.Clip(command.Flags), cli.HelpFlag), arg)
 		switch {
+		case flag == nil && command.Name == "run" && (arg == "--watch" || strings.HasPrefix(arg, "--member")):
+			return nil, usagef(command, "%s is not supported by this release", arg)
 		case flag == nil:
 			return nil, usagef(command, "unknown flag %s; an argument that starts with a dash goes after --", arg)
 		case flag == cli.HelpFlag:
@@ -60,6 +63,11 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 			return nil, usagef(command, "%s needs a value", arg)
 		case !inline:
 			value, rest = rest[1], rest[1:]
+		}
+		if _, isDuration := flag.(*cli.DurationFlag); isDuration {
+			if d, err := time.ParseDuration(value); err != nil || d < 0 {
+				return nil, usagef(command, "%s needs a duration, like 500ms or 5s", arg)
+			}
 		}
 		flags = append(flags, "--"+flag.Names()[0]+"="+value)
 	}

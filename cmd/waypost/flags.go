@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -52,6 +53,9 @@ func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
 		if _, err := os.Stat(c.String("config")); err == nil || c.IsSet("config") {
 			if server, err = config.LoadListen(c.String("config")); err != nil {
 				return nil, err
+			}
+			if strings.HasSuffix(server, ":0") {
+				return nil, fmt.Errorf("%s lets the bus pick its port: give the URL from its `waypost ready` line with --server or WAYPOST_URL", c.String("config"))
 			}
 		}
 	}

@@ -82,6 +82,10 @@ func do(m *sdk.Message, verb string, args []string) error {
 		for i := range n {
 			m.Send(args[1], []byte(strconv.Itoa(i)))
 		}
+	case "chains":
+		for range n {
+			m.Send(args[1], m.Body).SetForwardPath(strings.Split(args[2], ",")...)
+		}
 	case "scatter":
 		return scatter(m, args[:len(args)-2])
 	case "sleep":
