@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/config"
@@ -16,6 +17,10 @@ import (
 	"github.com/waypost-bus/waypost/bus/store"
 )
 
+// The server takes 10 ms to stop each consumer. By then all that matters is on
+// disk, in synced messages and the bus's own checkpoints, so it can be cut short.
+const exitPatience = 2 * time.Second
+
 // Options are what a bus needs beyond its definition.
 type Options struct {
 	Log *slog.Logger
@@ -23,6 +28,9 @@ type Options struct {
 	Cache string
 	// Discard allows removing points that hold messages.
 	Discard bool
+	// Exits says that the process ends as soon as Stop returns, so Stop need not
+	// wait long for the embedded server.
+	Exits bool
 }
 
 // Bus is a running bus.
@@ -30,6 +38,7 @@ type Bus struct {
 	// URL is where clients connect.
 	URL string
 
+	folder *store.Folder
 	plan   *plan.Plan
 	server *server.Server
 	store  *store.Store
@@ -57,7 +66,10 @@ func (b *Bus) start(ctx context.Context, cfg *config.Config, opts Options) error
 	if err != nil {
 		return err
 	}
-	b.onStop(folder.Close)
+	if !opts.Exits { // else the lock must last as long as the server may
+		b.onStop(folder.Close)
+	}
+	b.folder = folder
 	if opts.Cache == "" {
 		opts.Cache = filepath.Join(folder.Path, "cache")
 	}
@@ -65,7 +77,11 @@ func (b *Bus) start(ctx context.Context, cfg *config.Config, opts Options) error
 	if err != nil {
 		return err
 	}
-	b.onStop(b.server.Stop)
+	if opts.Exits {
+		b.onStop(func() { b.server.StopWithin(exitPatience) })
+	} else {
+		b.onStop(b.server.Stop)
+	}
 	b.plan = plan.New(cfg, b.server.HasSubscriber)
 	handlers, err := LoadHandlers(ctx, cfg, opts.Cache, opts.Log)
 	if err != nil {

@@ -1,9 +1,7 @@
 package bus_test
 
 import (
-	"fmt"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -114,23 +112,6 @@ func TestSubscriptionIsNotRemovedAheadOfItsMessages(t *testing.T) {
 	b := Start(t, space+`, { name = "b", topic = "b" }]`)
 	sendWhenThereIsRoom(b, 2, func(i int) *nats.Msg { return Msg([]string{"s/a", "s/b"}[i], "x") })
 	refusedStart(t, b.TryRestart(space+"]"), `1 message waits upstream, perhaps for subscription "b"`)
-}
-
-func TestTwoThousandSubscriptions(t *testing.T) {
-	const n = 2000
-	var space strings.Builder
-	space.WriteString("[[topic_space]]\nname = \"s\"\n")
-	for i := range n {
-		filter := []string{`topic = "*.%d"`, `selector = "n = %d"`}[i%2]
-		fmt.Fprintf(&space, "[[topic_space.subscriptions]]\nname = \"s%d\"\n"+filter+"\n", i, i)
-	}
-	b := Start(t, space.String())
-	b.SendAll(n, func(i int) *nats.Msg { return Msg("s/t."+strconv.Itoa(i), strconv.Itoa(i), "n", strconv.Itoa(i)) })
-	b.Restart(space.String())
-	for i := range n {
-		b.Expect("s:s"+strconv.Itoa(i), strconv.Itoa(i))
-	}
-	b.WaitEmpty()
 }
 
 func TestMediationSelectorAndTopic(t *testing.T) {

@@ -3,6 +3,7 @@ package bus
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/flow"
@@ -19,12 +20,14 @@ func (f *flows) Blocker(point message.Point) string {
 		}
 		point = message.Journal.Of(point.Destination())
 	}
+	const most = 5
+	var blockers []string
 	for _, e := range f.exitsOf(point) {
-		if blocker := e.blocker(); blocker != "" {
-			return blocker
+		if blocker := e.blocker(); blocker != "" && len(blockers) < most && !slices.Contains(blockers, blocker) {
+			blockers = append(blockers, blocker)
 		}
 	}
-	return ""
+	return strings.Join(blockers, "; ")
 }
 
 func (e *exit) blocker() string {

@@ -159,3 +159,16 @@ func (s *Server) Stop() {
 	s.nats.Shutdown()
 	s.nats.WaitForShutdown()
 }
+
+// StopWithin is Stop, but returns after d even if the server is still stopping.
+func (s *Server) StopWithin(d time.Duration) {
+	stopped := make(chan struct{})
+	go func() {
+		s.Stop()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(d):
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/urfave/cli/v2"
 )
@@ -100,6 +101,11 @@ func findFlag(flags []cli.Flag, arg string) (flag cli.Flag, value string, inline
 	for _, f := range flags {
 		if slices.Contains(f.Names(), name) {
 			return f, value, inline
+		}
+	}
+	for _, f := range flags { // -n1, -Hk=v
+		if !strings.HasPrefix(arg, "--") && slices.Contains(f.Names(), arg[1:2]) && takesValue(f) && len(arg) > 2 && (arg[1] == 'H' || unicode.IsDigit(rune(arg[2]))) {
+			return f, arg[2:], true
 		}
 	}
 	return nil, "", false

@@ -38,7 +38,7 @@ func run(c *cli.Context) error {
 	}
 	defer goruntime.KeepAlive(ballast())
 	log := newLogger()
-	b, err := bus.Start(c.Context, cfg, bus.Options{Log: log, Cache: os.Getenv(cacheVariable), Discard: c.Bool("discard")})
+	b, err := bus.Start(c.Context, cfg, bus.Options{Log: log, Cache: os.Getenv(cacheVariable), Discard: c.Bool("discard"), Exits: true})
 	if err != nil {
 		if c.Err() != nil {
 			return nil // asked to stop, and stopped
