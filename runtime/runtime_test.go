@@ -151,8 +151,10 @@ func TestTimeLimitHoldsOnTheWayBackFromARecursion(t *testing.T) {
 	// if n > 0 { f(n-1) }, then 100 KB of stores. n is the body's length.
 	down := slices.Concat([]byte{0x20, 1, 0x04, 0x40, 0x20, 1, 0x20, 1}, i32(1), []byte{0x6b}, call(3), []byte{0x1a, 0x0b})
 	stores := bytes.Repeat(slices.Concat(i32(0), i32(0), []byte{0x28, 2, 0}, i32(3), []byte{0x6c, 0x36, 2, 0}), 8000)
-	h := mustLoad(t, guest{handle: slices.Concat(down, stores, pass)}.wasm(), limits)
-	wantFault(t, h.Call(t.Context(), runtime.Call{Body: make([]byte, 400_000)}), "", runtime.ReasonTimeout)
+	for _, exit := range [][]byte{nil, {0x0f}, {0x0c, 0}, {0x41, 0, 0x0e, 0, 0}} { // the end, return, br, br_table
+		h := mustLoad(t, guest{handle: slices.Concat(down, stores, pass, exit)}.wasm(), limits)
+		wantFault(t, h.Call(t.Context(), runtime.Call{Body: make([]byte, 400_000)}), "", runtime.ReasonTimeout)
+	}
 }
 
 func TestTablesCannotGrowWithoutBound(t *testing.T) {

@@ -7,8 +7,8 @@ const (
 	// One unit pays for 1<<unitShift bytes of code, or of a bulk operation.
 	unitShift = 6
 	// A deep recursion runs what follows its call once for each frame, on the way
-	// back. More code than this is therefore charged again after the call.
-	longTail = 2 << 10
+	// back. A function longer than this is therefore charged again as it returns.
+	longFunction = 512
 )
 
 // counter adds the countdown to a module's code.
@@ -60,11 +60,15 @@ func (c counter) rewriteFunction(out []byte, r *reader, total *size) []byte {
 	if c.needsEntryCharge(*r, cost) {
 		out = c.charge(out, appendI32([]byte{opI32Const}, cost))
 	}
+	depth, calls := uint32(0), len(whole) > longFunction && c.makesCalls(*r)
 	for len(r.buf) > 0 {
 		at := r.buf
 		op := r.instruction(c.fuel)
-		if op == opBulk {
+		switch {
+		case op == opBulk:
 			out = c.chargeLength(out)
+		case calls && (op == opReturn || op == opEnd && depth == 0 || op >= opBr && op < opReturn && r.label >= depth):
+			out = c.charge(out, appendI32([]byte{opI32Const}, cost))
 		}
 		out = append(out, at[:len(at)-len(r.buf)]...)
 		switch op {
@@ -72,11 +76,9 @@ func (c counter) rewriteFunction(out []byte, r *reader, total *size) []byte {
 			out = c.charge(out, appendI32([]byte{opI32Const}, cost))
 			fallthrough
 		case opBlock, opIf:
-			blocks++
-		case opCall, opCallIndirect:
-			if len(r.buf) > longTail {
-				out = c.charge(out, appendI32([]byte{opI32Const}, uint32(len(r.buf))>>unitShift))
-			}
+			blocks, depth = blocks+1, depth+1
+		case opEnd:
+			depth--
 		case opRefFunc: // wazero keeps host memory each time that it runs
 			r.fail("it uses ref.func inside a function, which the bus does not allow: put the function in a table")
 		}
@@ -84,6 +86,15 @@ func (c counter) rewriteFunction(out []byte, r *reader, total *size) []byte {
 	r.limit("locals times blocks in one function", locals*blocks, MaxComplexity)
 	total.locals, total.complexity = total.locals+locals, total.complexity+locals*blocks
 	return out
+}
+
+func (c counter) makesCalls(r reader) bool {
+	for len(r.buf) > 0 {
+		if op := r.instruction(c.fuel); op == opCall || op == opCallIndirect {
+			return true
+		}
+	}
+	return false
 }
 
 // needsEntryCharge is false for a function that runs straight into a loop, as

@@ -2,7 +2,8 @@
 // run for long without calling the host.
 //
 // The rewritten module counts down a new global at each loop head, at the entry
-// of each function that calls another, and by length at each bulk operation.
+// (and if it is long, the exits) of each function that calls another, and by
+// length at each bulk operation.
 // Below zero it calls its tick import, where the host checks the deadline.
 package guard
 

@@ -6,6 +6,10 @@ const (
 	opLoop         = 0x03
 	opIf           = 0x04
 	opEnd          = 0x0b
+	opBr           = 0x0c
+	opBrIf         = 0x0d
+	opBrTable      = 0x0e
+	opReturn       = 0x0f
 	opCall         = 0x10
 	opCallIndirect = 0x11
 	opGlobalGet    = 0x23
@@ -28,10 +32,10 @@ const (
 func (r *reader) instruction(globals uint32) byte {
 	op := r.byte()
 	switch {
-	case op >= 0x45 && op <= 0xc4, op <= 0x01, op == 0x05, op == opEnd, op == 0x0f, op == 0x1a, op == 0x1b, op == 0xd1:
+	case op >= 0x45 && op <= 0xc4, op <= 0x01, op == 0x05, op == opEnd, op == opReturn, op == 0x1a, op == 0x1b, op == 0xd1:
 	case op == opGlobalGet, op == opGlobalSet:
 		r.ownGlobal(r.u32(), globals)
-	case op >= 0x20 && op <= 0x26, op == 0x0c, op == 0x0d, op == opCall, op == 0x3f, op == 0x40, op == opRefFunc:
+	case op >= 0x20 && op <= 0x26, op == opCall, op == 0x3f, op == 0x40, op == opRefFunc:
 		r.u32()
 	case op >= 0x28 && op <= 0x3e, op == opCallIndirect:
 		r.u32()
@@ -46,9 +50,12 @@ func (r *reader) instruction(globals uint32) byte {
 		r.bytes(8)
 	case op == opBlock, op == opLoop, op == opIf:
 		r.blockType()
-	case op == 0x0e: // br_table
-		r.each(func() { r.u32() })
-		r.u32()
+	case op == opBr, op == opBrIf:
+		r.label = r.u32()
+	case op == opBrTable:
+		r.label = 0
+		r.each(func() { r.label = max(r.label, r.u32()) })
+		r.label = max(r.label, r.u32())
 	case op == 0x1c: // typed select
 		r.limit("types in one select", uint64(r.byte()), 1)
 		r.valueType()

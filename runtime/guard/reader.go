@@ -5,8 +5,9 @@ import "fmt"
 // reader decodes Wasm's binary primitives. The first error sticks and empties
 // it, so callers check once at the end.
 type reader struct {
-	buf []byte
-	err error
+	buf   []byte
+	err   error
+	label uint32 // the outermost target of the last branch
 }
 
 func (r *reader) fail(format string, args ...any) {
