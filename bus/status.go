@@ -42,6 +42,7 @@ func (b *Bus) status(ctx context.Context, address string) (admin.Status, error) 
 func (b *Bus) destinationStatus(ctx context.Context, t plan.Target) (admin.Destination, error) {
 	d := t.Destination
 	out := admin.Destination{Name: d.Name, Kind: string(d.Kind), SendAllowed: t.SendAllowed, ReceiveAllowed: t.ReceiveAllowed, Points: []admin.Point{}}
+	out.Ordered = d.Ordered
 	if a, _ := message.ParseAddress(t.Address); a.Name != d.Name || a.Bus != "" && a.Bus != b.plan.Bus.Name {
 		out.Name, out.Kind, out.Target = t.Address, "alias", message.Address{Name: d.Name, Topic: t.Topic}.String()
 	} else if m := b.flows.mediator(d.Name); m != nil {

@@ -11,6 +11,7 @@ import (
 type puller struct {
 	nc      *nats.Conn
 	subject string
+	largest int
 }
 
 // pull takes up to n messages: those that are there, or with wait, the first to come.

@@ -71,7 +71,7 @@ func (r Receive) Run(ctx context.Context, nc *nats.Conn, take func([]message.Mes
 			return taken, err
 		}
 		if taken, quietSince = taken+len(msgs), time.Now(); time.Since(started) < quickTake {
-			size = min(2*size, largestPull)
+			size = min(2*size, p.largest)
 		} else {
 			size = firstPull
 		}
@@ -115,7 +115,11 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 	}
 	for _, point := range d.Points {
 		if point.Consumer == consumer {
-			return puller{nc, "$JS.API.CONSUMER.MSG.NEXT." + point.Stream + "." + consumer}, "", nil
+			p = puller{nc: nc, subject: "$JS.API.CONSUMER.MSG.NEXT." + point.Stream + "." + consumer, largest: largestPull}
+			if d.Ordered { // a pull for two would wait for the second, which waits for the first's ack
+				p.largest = 1
+			}
+			return p, "", nil
 		}
 	}
 	if isSpace {

@@ -19,6 +19,7 @@ type Destination struct {
 	Target         string  `json:"target,omitempty"` // of an alias, whose points these are
 	SendAllowed    bool    `json:"send_allowed"`
 	ReceiveAllowed bool    `json:"receive_allowed"`
+	Ordered        bool    `json:"ordered,omitempty"`
 	Mediation      string  `json:"mediation,omitempty"`
 	Counts         *Counts `json:"counts,omitempty"`
 	Points         []Point `json:"points"`
