@@ -29,8 +29,9 @@ lint:
 	GOOS=windows $(GO) vet ./cmd/... ./runtime/... ./bus/...
 
 bench: build
-	bin/waypost bench
-	$(GO) test -run '^$$' -bench . ./runtime ./e2e
+	bin/waypost bench --rounds 5
+	$(GO) test ./runtime -run '^$$' -bench TimeLimit
+	$(GO) test ./e2e -run '^$$' -bench . -benchtime 1x
 
 clean:
 	rm -rf bin
