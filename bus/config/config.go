@@ -23,6 +23,7 @@ const (
 	DefaultMaxDeliveries   = 5
 	DefaultAckWait         = 30 * time.Second
 
+	MaxNesting       = 1000
 	MaxFileSize      = 8 << 20
 	MaxMessage       = 16 << 20
 	MaxMemory        = 2 << 30

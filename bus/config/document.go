@@ -75,6 +75,9 @@ func readDocument(path string) (*document, error) {
 
 func parseDocument(file, dir, text string) (*document, error) {
 	d := &document{file: file, dir: dir}
+	if line := nestedTooDeep(text); line > 0 {
+		return nil, Problems{{File: file, Line: line, Text: fmt.Sprintf("brackets are nested more than %d deep", MaxNesting)}}
+	}
 	meta, err := toml.Decode(text, &d.values)
 	if syntax := (toml.ParseError{}); errors.As(err, &syntax) {
 		return nil, Problems{{File: file, Line: syntax.Position.Line, Text: syntax.Message}}
@@ -83,6 +86,22 @@ func parseDocument(file, dir, text string) (*document, error) {
 	}
 	d.lines = locate(strings.Split(text, "\n"), meta.Keys())
 	return d, nil
+}
+
+// nestedTooDeep returns the line at which brackets pass the limit, or 0. The TOML
+// library has no limit of its own, and runs out of stack or memory.
+func nestedTooDeep(text string) int {
+	depth := 0
+	for i, c := range text {
+		if c == ']' || c == '}' {
+			depth = max(0, depth-1)
+		} else if c == '[' || c == '{' {
+			if depth++; depth > MaxNesting {
+				return 1 + strings.Count(text[:i], "\n")
+			}
+		}
+	}
+	return 0
 }
 
 // locate finds lines, which the TOML library does not give. It does give the
