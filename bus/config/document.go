@@ -93,9 +93,10 @@ func parseDocument(file, dir, text string) (*document, error) {
 func nestedTooDeep(text string) int {
 	depth := 0
 	for i, c := range text {
-		if c == ']' || c == '}' {
+		switch c {
+		case ']', '}':
 			depth = max(0, depth-1)
-		} else if c == '[' || c == '{' {
+		case '[', '{':
 			if depth++; depth > MaxNesting {
 				return 1 + strings.Count(text[:i], "\n")
 			}
