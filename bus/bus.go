@@ -38,7 +38,7 @@ type Bus struct {
 	// URL is where clients connect.
 	URL string
 
-	folder *store.Folder
+	folder *store.Folder // held so that the collector does not close its lock
 	plan   *plan.Plan
 	server *server.Server
 	store  *store.Store

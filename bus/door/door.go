@@ -77,15 +77,8 @@ func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store,
 	return d, nil
 }
 
-func replyOf(m *wire.Msg) string {
-	if reply := string(m.Reply); wire.MayAnswer(reply) {
-		return reply
-	}
-	return ""
-}
-
 func (d *Door) unsupported(m *wire.Msg) {
-	d.refuse(replyOf(m), refusal{badRequest, fmt.Errorf("%s is not supported by this release: send to %s<queue>", m.Subject, message.SendPrefix)})
+	d.refuse(m.SafeReply(), refusal{badRequest, fmt.Errorf("%s is not supported by this release: send to %s<queue>", m.Subject, message.SendPrefix)})
 }
 
 func (d *Door) send(m *wire.Msg) { d.take(string(m.Subject[len(message.SendPrefix):]), m) }
@@ -96,7 +89,7 @@ func (d *Door) publish(m *wire.Msg) {
 
 // take runs on the connection's reader, so it never blocks.
 func (d *Door) take(address string, m *wire.Msg) {
-	reply := replyOf(m)
+	reply := m.SafeReply()
 	target, err := d.plan.Resolve(address)
 	if err != nil {
 		d.refuse(reply, refusal{notFound, err})

@@ -202,11 +202,7 @@ func (w *ackWatcher) held(m *wire.Msg) {
 		m.Body = fmt.Appendf(nil, "%s %s", nak, min(termDelay, l.consumer().AckWait))
 	}
 	w.heard(m)
-	reply := string(m.Reply)
-	if !wire.MayAnswer(reply) {
-		reply = ""
-	}
-	w.tell(string(m.Subject), reply, string(m.Body))
+	w.tell(string(m.Subject), m.SafeReply(), string(m.Body))
 }
 
 func (w *ackWatcher) exhausted(m *wire.Msg) {

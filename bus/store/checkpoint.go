@@ -45,8 +45,7 @@ type cursor struct {
 // checkpoints is the stream with each point's latest checkpoint.
 type checkpoints struct {
 	*stream
-	loaded   map[message.Point]*checkpoint // as found at the start
-	existing map[message.Point]bool        // the points found at the start
+	loaded map[message.Point]*checkpoint // as found at the start
 }
 
 func openCheckpoints(ctx context.Context, s *Store) (*checkpoints, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -16,7 +17,7 @@ import (
 // all others. It refuses to remove one that messages wait at or for, unless
 // discard is set. Clients and flows must not be running.
 func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool) error {
-	unwanted, err := s.storedPoints(ctx)
+	stored, err := s.storedPoints(ctx)
 	if err != nil {
 		return err
 	}
@@ -24,11 +25,10 @@ func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool
 	for _, spec := range wanted {
 		keep[spec.Name] = !spec.Memory // what is found at a start is on disk
 	}
-	unwanted = slices.DeleteFunc(unwanted, func(spec plan.Point) bool { return keep[spec.Name] })
+	unwanted := slices.DeleteFunc(slices.Clone(stored), func(spec plan.Point) bool { return keep[spec.Name] })
 
 	// The old points first: a refusal must leave the store as it was.
-	kept := slices.DeleteFunc(slices.Clone(wanted), func(spec plan.Point) bool { return spec.Memory })
-	if err := s.openAll(ctx, slices.Concat(unwanted, kept), true); err != nil {
+	if err := s.openAll(ctx, stored); err != nil {
 		return err
 	}
 	if err := s.settle(ctx); err != nil {
@@ -45,7 +45,7 @@ func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool
 	if err := s.remove(ctx, unwanted); err != nil {
 		return err
 	}
-	if err := s.openAll(ctx, wanted, false); err != nil {
+	if err := s.openAll(ctx, wanted); err != nil {
 		return err
 	}
 	return each(ctx, wanted, func(ctx context.Context, spec plan.Point) error {
@@ -53,23 +53,20 @@ func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool
 	})
 }
 
-func (s *Store) storedPoints(ctx context.Context) ([]plan.Point, error) {
-	var points []plan.Point
+// storedPoints includes those that have only a checkpoint, which opening reports as missing.
+func (s *Store) storedPoints(ctx context.Context) (points []plan.Point, err error) {
+	found := map[message.Point]bool{}
+	for name := range s.checkpoints.loaded {
+		found[name] = true
+	}
 	names := s.js.StreamNames(ctx)
 	for name := range names.Name() {
 		if p := message.Point(name); p.Valid() {
-			points = append(points, plan.Point{Name: p})
+			found[p] = true
 		}
 	}
-	s.checkpoints.existing = map[message.Point]bool{}
-	for _, p := range points {
-		s.checkpoints.existing[p.Name] = true
-	}
-	for name := range s.checkpoints.loaded {
-		if !s.checkpoints.existing[name] {
-			points = append(points, plan.Point{Name: name}) // to be reported as missing
-			s.checkpoints.existing[name] = true
-		}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		points = append(points, plan.Point{Name: name})
 	}
 	return points, names.Err()
 }
@@ -84,9 +81,9 @@ func each[T any](ctx context.Context, items []T, f func(context.Context, T) erro
 	return group.Wait()
 }
 
-func (s *Store) openAll(ctx context.Context, specs []plan.Point, onlyExisting bool) error {
+func (s *Store) openAll(ctx context.Context, specs []plan.Point) error {
 	return each(ctx, specs, func(ctx context.Context, spec plan.Point) error {
-		if s.Point(spec.Name) != nil || onlyExisting && !s.checkpoints.existing[spec.Name] {
+		if s.Point(spec.Name) != nil {
 			return nil
 		}
 		return s.openPoint(ctx, spec)

@@ -116,3 +116,11 @@ func (c *Conn) failWaiting() {
 func MayAnswer(reply string) bool {
 	return !strings.HasPrefix(reply, "bus.") && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, "_WP")
 }
+
+// SafeReply is the message's reply subject, or "" if the bus may not answer there.
+func (m *Msg) SafeReply() string {
+	if reply := string(m.Reply); MayAnswer(reply) {
+		return reply
+	}
+	return ""
+}
