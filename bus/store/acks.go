@@ -153,14 +153,31 @@ func parseAck(subject []byte) (d delivery, ok bool) {
 	}, true
 }
 
-// tell sends JetStream an ack of any kind. subject is an ack subject with any of the prefixes.
-func (w *ackWatcher) tell(subject, reply, body string) {
+// route returns where the bus sends an ack. subject is an ack subject with any of the prefixes.
+func (w *ackWatcher) route(subject string) string {
 	_, rest, _ := strings.Cut(subject, ".ACK.")
-	prefix := ackPrefix
 	if w.passing.Load() {
-		prefix = passPrefix
+		return passPrefix + rest
 	}
-	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, prefix+rest, reply, []byte(body)) })
+	return ackPrefix + rest
+}
+
+// tell sends JetStream an ack of any kind.
+func (w *ackWatcher) tell(subject, reply, body string) {
+	to := w.route(subject)
+	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, to, reply, []byte(body)) })
+}
+
+// applied returns once JetStream has acted on all that it was told about a
+// consumer. It does that in order, so the answer to one more ack, about a
+// message that does not exist, comes last.
+func (w *ackWatcher) applied(ctx context.Context, l *Ledger) error {
+	to := w.route(l.ackSubject(delivery{deliveries: 1, seq: 1 << 62}))
+	return w.conn.Request(ctx, func(out *wire.Writer) { out.Publish(to, out.Reply, []byte(working)) }, func(*wire.Msg) bool { return true })
+}
+
+func (l *Ledger) ackSubject(d delivery) string {
+	return fmt.Sprintf("%s%s.%s.%d.%d.0.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq)
 }
 
 func (w *ackWatcher) heard(m *wire.Msg) {
@@ -226,5 +243,5 @@ func (w *ackWatcher) giveUp(l *Ledger, d delivery) {
 		Detail: fmt.Sprintf("no consumer acked the message in %d deliveries", d.deliveries),
 	})
 	// Otherwise JetStream keeps its delivery count for good.
-	w.tell(fmt.Sprintf("%s%s.%s.%d.%d.0.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq), "", ack)
+	w.tell(l.ackSubject(d), "", ack)
 }

@@ -101,7 +101,7 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 	q.writing.Unlock()
 	if agree && (clean || held == 0) {
 		l.repeatNaks()
-		return nil
+		return q.store.acks.applied(ctx, l)
 	}
 	l.forgetNaks(l.copyNaks())
 
@@ -154,7 +154,8 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 	for _, subject := range open {
 		acks.tell(subject, "", nak)
 	}
-	return acks.conn.Flush(ctx)
+	// Or a client could pull newer messages ahead of these.
+	return acks.applied(ctx, l)
 }
 
 func (l *Ledger) pull(ctx context.Context, request []byte, handle func(*wire.Msg) (last bool)) error {
