@@ -2,6 +2,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -9,10 +10,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waypost-bus/waypost/bus/console"
+	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/loader"
+	"github.com/waypost-bus/waypost/bus/logbook"
+
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/config"
-	"github.com/waypost-bus/waypost/bus/door"
-	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/server"
 	"github.com/waypost-bus/waypost/bus/store"
 )
@@ -26,8 +30,9 @@ type Options struct {
 	Log *slog.Logger
 	// Cache is the folder for built and compiled handlers. The default is in the data folder.
 	Cache string
-	// Discard allows removing points that hold messages.
-	Discard bool
+	admin.Start
+	// Watch applies the file and its handlers again whenever they are saved.
+	Watch bool
 	// Exits says that the process ends as soon as Stop returns, so Stop need not
 	// wait long for the embedded server.
 	Exits bool
@@ -35,22 +40,27 @@ type Options struct {
 
 // Bus is a running bus.
 type Bus struct {
-	// URL is where clients connect.
-	URL string
+	Name string
+	// URL is where clients connect, and Console where people do, unless that is off.
+	URL, Console string
 
+	log    *slog.Logger
 	folder *store.Folder // held so that the collector does not close its lock
-	plan   *plan.Plan
 	server *server.Server
-	store  *store.Store
-	flows  *flows
-	door   *door.Door
+	engine *engine.Engine
+	admin  *admin.Service
 	stops  []func(context.Context) error // in the order of starting
 }
 
-// Start recovers what is stored, and returns once sends are accepted.
-func Start(ctx context.Context, cfg *config.Config, opts Options) (*Bus, error) {
-	b := &Bus{}
-	if err := b.start(ctx, cfg, opts); err != nil {
+// Start recovers what is stored, applies what has changed in the file, and returns once sends are accepted.
+func Start(ctx context.Context, file config.File, opts Options) (*Bus, error) {
+	cfg, err := file.Config()
+	if err != nil {
+		return nil, err
+	}
+	book := &logbook.Book{}
+	b := &Bus{Name: cfg.Bus.Name, log: book.Logger(opts.Log)}
+	if err := b.start(ctx, file, cfg.Bus, book, opts); err != nil {
 		_ = b.Stop(context.WithoutCancel(ctx)) // the first error is the cause
 		return nil, err
 	}
@@ -61,66 +71,92 @@ func (b *Bus) onStop(stop func()) {
 	b.stops = append(b.stops, func(context.Context) error { stop(); return nil })
 }
 
-func (b *Bus) start(ctx context.Context, cfg *config.Config, opts Options) error {
-	folder, err := store.OpenFolder(cfg.Bus.Data)
-	if err != nil {
+func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, book *logbook.Book, opts Options) (err error) {
+	if err := b.startServer(settings, opts.Exits); err != nil {
 		return err
 	}
-	if !opts.Exits { // else the lock must last as long as the server may
-		b.onStop(folder.Close)
+	var web *console.Console
+	if settings.Console != "" {
+		if web, err = console.Listen(settings.Console, b.log); err != nil {
+			return err
+		}
+		b.onStop(web.Close)
 	}
-	b.folder = folder
-	if opts.Cache == "" {
-		opts.Cache = filepath.Join(folder.Path, "cache")
-	}
-	b.server, err = server.Start(server.Options{Name: cfg.Bus.Name, Dir: folder.Path, Listen: cfg.Bus.Listen, Log: opts.Log})
-	if err != nil {
+	if err := b.startEngine(ctx, settings, cmp.Or(opts.Cache, filepath.Join(b.folder.Path, "cache"))); err != nil {
 		return err
 	}
-	if opts.Exits {
-		b.onStop(func() { b.server.StopWithin(exitPatience) })
-	} else {
-		b.onStop(b.server.Stop)
-	}
-	b.plan = plan.New(cfg, b.server.HasSubscriber)
-	handlers, err := LoadHandlers(ctx, cfg, opts.Cache, opts.Log)
-	if err != nil {
+	if b.admin, err = admin.Open(ctx, b.engine, book, file, settings); err != nil {
 		return err
 	}
-	b.onStop(handlers.Close)
-	if err := b.openStore(ctx, opts); err != nil {
-		return err
-	}
-
-	b.flows = startFlows(b.plan, b.store, handlers, opts.Log)
-	b.onStop(b.flows.stop)
-	if b.door, err = door.Open(ctx, b.server.Dialer(), b.plan, b.store, b.flows, opts.Log); err != nil {
-		return err
-	}
-	b.onStop(b.door.Disconnect)
 	nc, err := b.server.Connect()
 	if err != nil {
 		return err
 	}
 	b.onStop(nc.Close)
-	if err := admin.GetStatus.Serve(nc, b.status); err != nil {
+	b.stops = append(b.stops, b.server.DismissClients, b.interrupt)
+
+	var watch func(context.Context)
+	if opts.Watch {
+		w := newWatcher(file, settings.Data)
+		before := w.fingerprint()
+		watch = func(ctx context.Context) { w.run(ctx, b, before) }
+	}
+	// Finishing a restore may be long, and a signal must be able to end it.
+	release := context.AfterFunc(ctx, func() { _ = b.engine.Interrupt(ctx) })
+	if err := b.admin.Begin(ctx, opts.Start); !release() || err != nil {
+		return cmp.Or(err, ctx.Err())
+	}
+	if err := b.admin.Serve(nc); err != nil {
 		return err
 	}
-	b.stops = append(b.stops, b.server.DismissClients, b.door.Close)
+	if watch != nil {
+		b.admin.Go(watch)
+	}
+	if web != nil {
+		b.Console = web.URL
+		web.Serve(b.admin)
+	}
 	b.URL, err = b.server.Listen()
 	return err
 }
 
-func (b *Bus) openStore(ctx context.Context, opts Options) (err error) {
-	if b.store, err = store.Open(ctx, b.server, b.plan.Bus.DuplicateWindow, opts.Log); err != nil {
+func (b *Bus) startServer(settings config.Bus, exits bool) (err error) {
+	if b.folder, err = store.OpenFolder(settings.Data); err != nil {
 		return err
 	}
-	b.stops = append(b.stops, b.store.Close)
-	var points []plan.Point
-	for _, d := range b.plan.Destinations() {
-		points = append(points, d.Points()...)
+	if !exits { // else the lock must last as long as the server may
+		b.onStop(b.folder.Close)
 	}
-	return b.store.Reconcile(ctx, points, opts.Discard)
+	if b.server, err = server.Start(server.Options{Name: settings.Name, Dir: b.folder.Path, Listen: settings.Listen, Log: b.log}); err != nil {
+		return err
+	}
+	if exits {
+		b.onStop(func() { b.server.StopWithin(exitPatience) })
+	} else {
+		b.onStop(b.server.Stop)
+	}
+	return nil
+}
+
+func (b *Bus) startEngine(ctx context.Context, settings config.Bus, cache string) error {
+	s, err := store.Open(ctx, b.server, settings.DuplicateWindow, b.log)
+	if err != nil {
+		return err
+	}
+	b.stops = append(b.stops, s.Close)
+	if err := s.Recover(ctx); err != nil {
+		return err
+	}
+	if b.engine, err = engine.New(ctx, b.server, s, loader.Loader{Cache: cache, Log: b.log}); err == nil {
+		b.onStop(b.engine.Stop)
+	}
+	return err
+}
+
+func (b *Bus) interrupt(ctx context.Context) error {
+	b.admin.Interrupt()
+	defer b.admin.Wait()
+	return b.engine.Interrupt(ctx)
 }
 
 // Stop answers the sends that it has taken, records every ack, and shuts down.

@@ -24,11 +24,10 @@ func TestSecondBusIsRefused(t *testing.T) {
 	b := Start(t, plain)
 	for definition, want := range map[string]string{
 		`listen = "127.0.0.1:0"`: filepath.Join(b.Dir, "data") + " is in use by another bus",
-		"data = \"other\"\nlisten = \"" + b.Conn.ConnectedAddr() + `"`: "cannot listen on " + b.Conn.ConnectedAddr(),
+		"data = \"other\"\nlisten = \"" + b.Conn.ConnectedAddr() + `"`:                            "cannot listen on " + b.Conn.ConnectedAddr(),
+		"data = \"other\"\nlisten = \"127.0.0.1:0\"\nconsole = \"" + b.Conn.ConnectedAddr() + `"`: "the console cannot listen on",
 	} {
-		cfg, err := config.Parse("waypost.toml", b.Dir, "[bus]\n"+definition)
-		b.Must(err)
-		_, err = bus.Start(t.Context(), cfg, bus.Options{Log: slog.Default()})
+		_, err := bus.Start(t.Context(), config.File{Name: "waypost.toml", Dir: b.Dir, Text: "[bus]\n" + definition}, bus.Options{Log: slog.Default()})
 		refusedStart(t, err, want)
 	}
 	b.Send("q", "still running")

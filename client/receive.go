@@ -34,6 +34,8 @@ type Receive struct {
 	Subscription string
 	Limit        int           // stop after this many; 0 is no limit
 	Wait         time.Duration // stop after this long without a message
+
+	listening func() // called once a live subscription stands
 }
 
 // Run gives take each group of messages, and acks the group when take returns
@@ -96,7 +98,7 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 		return p, "", err
 	}
 	d, consumer := status.Destinations[0], message.Receiver
-	isSpace := len(d.Points) > 0 && d.Points[len(d.Points)-1].Kind == message.PublicationPoint.String()
+	isSpace := isSpace(d)
 	space, _ := message.ParseAddress(cmp.Or(d.Target, d.Name))
 	switch {
 	case !d.ReceiveAllowed:
@@ -128,12 +130,19 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 	return p, "", fmt.Errorf("%q is a %s, and has no queue point to receive from", name, d.Kind)
 }
 
+func isSpace(d admin.Destination) bool {
+	return len(d.Points) > 0 && d.Points[len(d.Points)-1].Kind == message.PublicationPoint.String()
+}
+
 func (r Receive) listen(ctx context.Context, nc *nats.Conn, subject string, take func([]message.Message) error) (taken int, err error) {
 	sub, err := nc.SubscribeSync(subject)
 	if err != nil {
 		return 0, err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
+	if r.listening != nil && nc.Flush() == nil {
+		r.listening()
+	}
 	for ; r.Limit == 0 || taken < r.Limit; taken++ {
 		group, err := next(ctx, sub, r.Wait)
 		if err != nil || group == nil {

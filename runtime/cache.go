@@ -19,19 +19,29 @@ const (
 type Cache string
 
 // folder gives each module its own folder, so that one can be discarded alone.
-func (c Cache) folder(wasm []byte) string {
+func (c Cache) folder(digest string) string {
 	if c == "" {
 		return ""
 	}
-	sum := sha256.Sum256(wasm)
-	dir := filepath.Join(string(c), hex.EncodeToString(sum[:16]))
+	dir := filepath.Join(string(c), digest)
 	if now := time.Now(); os.Chtimes(dir, now, now) != nil {
 		c.prune()
 	}
 	return dir
 }
 
-func (c Cache) discard(dir string) { _ = os.RemoveAll(dir) }
+// Digest names a module by its bytes.
+func Digest(wasm []byte) string {
+	sum := sha256.Sum256(wasm)
+	return hex.EncodeToString(sum[:])
+}
+
+// Forget removes one module's code.
+func (c Cache) Forget(digest string) {
+	if c != "" && digest != "" {
+		_ = os.RemoveAll(filepath.Join(string(c), digest))
+	}
+}
 
 // prune removes the modules that have gone unused for longest.
 func (c Cache) prune() {
@@ -45,7 +55,7 @@ func (c Cache) prune() {
 	slices.SortFunc(infos, func(a, b os.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for _, info := range infos[min(len(infos), cacheKeep):] {
 		if time.Since(info.ModTime()) > cacheBusy {
-			c.discard(filepath.Join(string(c), info.Name()))
+			c.Forget(info.Name())
 		}
 	}
 }

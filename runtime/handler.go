@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/waypost-bus/waypost/internal/histogram"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -35,6 +37,7 @@ type Handler struct {
 	limits Limits
 	logs   *logLimiter
 	slots  chan struct{}
+	stats  *Stats
 
 	mu       sync.Mutex
 	idle     []*instance // most recently used last
@@ -42,15 +45,22 @@ type Handler struct {
 	trimming bool
 }
 
+// Stats count a handler's calls. Its successive versions may share them.
+type Stats struct {
+	Outcomes          [abi.Fail + 1]atomic.Uint64
+	Times             histogram.Histogram
+	Instances, Memory atomic.Int64 // now; Memory is in bytes
+}
+
 // NewHandler starts one instance, so that a module that cannot start is
 // refused now. What the guest prints goes to log.
-func NewHandler(ctx context.Context, name string, module *Module, limits Limits, log *slog.Logger) (*Handler, error) {
+func NewHandler(ctx context.Context, name string, module *Module, limits Limits, stats *Stats, log *slog.Logger) (*Handler, error) {
 	if module.minMemory > limits.Memory {
 		return nil, fmt.Errorf("%s needs %s of memory to start and may have %s: raise the handler's memory",
 			module.name, humanize.IBytes(module.minMemory), humanize.IBytes(limits.Memory))
 	}
 	h := &Handler{
-		name: name, module: module, limits: limits,
+		name: name, module: module, limits: limits, stats: stats,
 		logs:  newLogLimiter(log.With("handler", name)),
 		slots: make(chan struct{}, MaxInstances),
 	}
@@ -77,11 +87,16 @@ func (h *Handler) Call(ctx context.Context, call Call) Result {
 			return retry(ctx.Err())
 		}
 	}
+	started := time.Since(processStart)
 	res := h.callOn(ctx, h.take(), call)
 	if (res.Reason == ReasonTimeout || res.Reason == ReasonMemory) && ctx.Err() == nil {
 		res = h.callOn(ctx, nil, call)
 	}
 	<-h.slots
+	if ctx.Err() == nil {
+		h.stats.Outcomes[res.Outcome].Add(1)
+		h.stats.Times.Add(time.Since(processStart)-started, 1)
+	}
 	return res
 }
 

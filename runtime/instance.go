@@ -51,7 +51,7 @@ type instance struct {
 var processStart = time.Now()
 
 func (h *Handler) start(ctx context.Context) (*instance, error) {
-	memory, err := newLinearMemory(h.limits.Memory)
+	memory, err := newLinearMemory(h.limits.Memory, h.stats)
 	if err != nil {
 		return nil, fmt.Errorf("%s: reserve memory: %w", h.module.name, err)
 	}

@@ -8,11 +8,16 @@ type linearMemory struct {
 	reserved []byte // the whole limit; pages cost nothing until they are used
 	size     uint64
 	refused  bool
+	stats    *Stats
 }
 
-func newLinearMemory(limit uint64) (*linearMemory, error) {
+func newLinearMemory(limit uint64, stats *Stats) (*linearMemory, error) {
 	reserved, err := reserve(int(limit))
-	return &linearMemory{reserved: reserved}, err
+	if err != nil {
+		return nil, err
+	}
+	stats.Instances.Add(1)
+	return &linearMemory{reserved: reserved, stats: stats}, nil
 }
 
 func (m *linearMemory) Allocate(_, _ uint64) experimental.LinearMemory { return m }
@@ -22,6 +27,7 @@ func (m *linearMemory) Reallocate(size uint64) []byte {
 		m.refused = true
 		return nil
 	}
+	m.stats.Memory.Add(int64(size - m.size))
 	m.size = size
 	return m.bytes()
 }
@@ -34,5 +40,7 @@ func (m *linearMemory) bytes() []byte { return m.reserved[:m.size:m.size] }
 
 func (m *linearMemory) release() {
 	unreserve(m.reserved)
+	m.stats.Instances.Add(-1)
+	m.stats.Memory.Add(-int64(m.size))
 	m.reserved, m.size = nil, 0
 }

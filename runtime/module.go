@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -52,10 +53,10 @@ func Load(ctx context.Context, name string, wasm []byte, cache Cache) (*Module, 
 	}
 
 	m := &Module{name: name, minMemory: parsed.MinMemory}
-	dir := cache.folder(guarded)
+	dir := cache.folder(Digest(wasm))
 	if err = m.compile(ctx, guarded, dir); err != nil && dir != "" {
 		// The cache may be damaged or unwritable, and is never worth failing for.
-		cache.discard(dir)
+		cache.Forget(filepath.Base(dir))
 		err = m.compile(ctx, guarded, "")
 	}
 	if err != nil {

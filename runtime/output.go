@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
+
+	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 // Limits on what one handler prints.
@@ -28,16 +30,20 @@ func newLogLimiter(log *slog.Logger) *logLimiter {
 	return &logLimiter{log: log, rate: rate.NewLimiter(logLinesPerSecond, logBurst)}
 }
 
-func (l *logLimiter) line(text []byte) bool {
+// line logs what was printed while the message with these headers was in hand.
+func (l *logLimiter) line(text []byte, header abi.Header) bool {
 	if !l.rate.Allow() {
 		l.dropped.Add(1)
 		return false
 	}
-	if n := l.dropped.Swap(0); n > 0 {
-		l.log.Info("handler output", "text", string(text), "lines_dropped", n)
-	} else {
-		l.log.Info("handler output", "text", string(text))
+	attrs := []any{"text", string(text)}
+	if id := header.Get(abi.IDHeader); id != "" {
+		attrs = append(attrs, "id", id)
 	}
+	if n := l.dropped.Swap(0); n > 0 {
+		attrs = append(attrs, "lines_dropped", n)
+	}
+	l.log.Info("handler output", attrs...)
 	return true
 }
 
@@ -75,7 +81,7 @@ func (o *output) flush() bool {
 	if len(o.line) == 0 {
 		return true
 	}
-	ok := o.in.handler.logs.line(o.line)
+	ok := o.in.handler.logs.line(o.line, o.in.call.Header)
 	o.line = o.line[:0]
 	return ok
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -97,7 +98,16 @@ func supplySDK(dir, scratch string) (overlay string, err error) {
 	if err := writeSDK(filepath.Join(scratch, sdkFolder)); err != nil {
 		return "", err
 	}
-	err = errors.Join(mod.AddRequire(modulePath, "v0.0.0"), mod.AddReplace(modulePath, "", filepath.Join(scratch, sdkFolder), ""))
+	// The module records this path. One in scratch would make every build differ.
+	const seenAt = "./.waypost-sdk"
+	files := map[string]string{}
+	err = filepath.WalkDir(filepath.Join(scratch, sdkFolder), func(file string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			files[filepath.Join(filepath.Dir(path), seenAt, file[len(filepath.Join(scratch, sdkFolder)):])] = file
+		}
+		return err
+	})
+	err = errors.Join(err, mod.AddRequire(modulePath, "v0.0.0"), mod.AddReplace(modulePath, "", seenAt, ""))
 	if err != nil {
 		return "", err
 	}
@@ -105,7 +115,8 @@ func supplySDK(dir, scratch string) (overlay string, err error) {
 		return "", err
 	}
 	goMod, overlay := filepath.Join(scratch, "go.mod.txt"), filepath.Join(scratch, "overlay.json")
-	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{path: goMod}})
+	files[path] = goMod
+	replace, err := json.Marshal(map[string]any{"Replace": files})
 	return overlay, errors.Join(err, os.WriteFile(goMod, text, 0o600), os.WriteFile(overlay, replace, 0o600))
 }
 

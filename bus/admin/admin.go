@@ -1,5 +1,5 @@
-// Package admin holds the operations on a running bus, and carries them over
-// NATS requests between the command line and the bus.
+// Package admin holds the operations on a running bus. Each is written once:
+// the command line calls it over NATS, and the console over HTTP.
 package admin
 
 import (
@@ -7,72 +7,157 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
-	"github.com/waypost-bus/waypost/bus/wire"
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/logbook"
+	"github.com/waypost-bus/waypost/bus/revision"
 )
 
-const (
-	prefix  = "bus.admin."
-	timeout = 30 * time.Second
-)
+// maxAtOnce is how many operations may run at the same time.
+const maxAtOnce = 256
+
+var errStopping = errors.New("the bus is stopping")
 
 // Operation is one request that a bus answers.
 type Operation[Request, Response any] string
 
-type envelope[Response any] struct {
+// None is the request or response of an operation that has none.
+type None struct{}
+
+type answer[Response any] struct {
 	Result Response `json:"result"`
 	Error  string   `json:"error,omitempty"`
 }
 
-// Serve answers the operation on nc until that closes.
-func (op Operation[Request, Response]) Serve(nc *nats.Conn, do func(context.Context, Request) (Response, error)) error {
-	_, err := nc.Subscribe(prefix+string(op), func(m *nats.Msg) {
-		if m.Reply == "" || !wire.MayAnswer(m.Reply) {
-			return
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		defer cancel()
-		var req Request
-		var out envelope[Response]
-		var err error
-		if len(m.Data) > 0 {
-			err = json.Unmarshal(m.Data, &req)
-		}
-		if err == nil {
-			out.Result, err = do(ctx, req)
-		}
-		if err != nil {
-			out.Error = err.Error()
-		}
-		body, _ := json.Marshal(out)
-		_ = m.Respond(body) // the asker times out
-	})
-	return errors.Join(err, nc.Flush())
+type performer func(ctx context.Context, request []byte) (any, error)
+
+// Service carries out operations. It is safe for concurrent use.
+type Service struct {
+	engine  *engine.Engine
+	history *revision.History
+	book    *logbook.Book
+	log     *slog.Logger
+	file    config.File // as it was at the start
+	bus     config.Bus
+	started time.Time
+
+	operations map[string]performer
+	slots      chan struct{}
+	life       context.Context
+	end        context.CancelFunc
+	running    sync.WaitGroup
+	stopping   sync.RWMutex // held to end life, so that nothing joins running after that
+
+	defining sync.Mutex // held from reading the definition to changing it
+	trying   sync.Mutex
+	uploads  uploads
+	download download
+	trends   trends
 }
 
-// Call asks the bus that nc is connected to.
-func (op Operation[Request, Response]) Call(ctx context.Context, nc *nats.Conn, req Request) (Response, error) {
-	var out envelope[Response]
-	body, err := json.Marshal(req)
-	if err != nil {
-		return out.Result, err
+// Open returns the service of an engine that has yet to run. Begin must follow.
+func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config.File, bus config.Bus) (_ *Service, err error) {
+	s := &Service{
+		engine: e, book: book, log: e.Loader.Log, file: file, bus: bus, started: time.Now(),
+		operations: map[string]performer{}, slots: make(chan struct{}, maxAtOnce),
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	m, err := nc.RequestWithContext(ctx, prefix+string(op), body)
-	if errors.Is(err, nats.ErrNoResponders) {
-		return out.Result, fmt.Errorf("the NATS server at %s is not a Waypost bus", nc.ConnectedUrlRedacted())
-	} else if err != nil {
-		return out.Result, fmt.Errorf("%s: %w", string(op), err)
+	if s.history, err = revision.Open(ctx, e.Store.Shelf, e.Loader.Compiled()); err != nil {
+		return nil, err
 	}
-	if err := json.Unmarshal(m.Data, &out); err != nil {
-		return out.Result, fmt.Errorf("%s: %w", string(op), err)
+	if err := s.uploads.open(filepath.Join(bus.Data, "uploads")); err != nil {
+		return nil, err
 	}
-	if out.Error != "" {
-		return out.Result, errors.New(out.Error)
-	}
-	return out.Result, nil
+	s.life, s.end = context.WithCancel(context.Background())
+
+	GetStatus.on(s, s.Status)
+	GetTrends.on(s, s.getTrends)
+	GetLogs.on(s, s.logs)
+	Try.on(s, s.try)
+
+	Upload.on(s, s.uploads.add)
+	ListModules.on(s, func(ctx context.Context, _ None) ([]string, error) { return s.history.Modules(ctx) })
+	GetModule.on(s, s.getModule)
+	Apply.on(s, s.apply)
+	Deploy.on(s, s.deploy)
+	Mediate.on(s, s.mediate)
+	Rollback.on(s, s.rollback)
+	GetHistory.on(s, s.getHistory)
+	Export.on(s, s.export)
+	Pause.on(s, s.pause)
+
+	Browse.on(s, s.browse)
+	Tail.on(s, s.tail)
+	Locate.on(s, s.locate)
+	GetReasons.on(s, s.reasons)
+	Repair.on(s, s.repair)
+
+	Backup.on(s, s.backup)
+	Restore.on(s, s.restore)
+	return s, nil
 }
+
+func (op Operation[Request, Response]) on(s *Service, do func(context.Context, Request) (Response, error)) {
+	s.operations[string(op)] = func(ctx context.Context, body []byte) (any, error) {
+		var req Request
+		if len(body) > 0 {
+			if err := json.Unmarshal(body, &req); err != nil {
+				return nil, fmt.Errorf("%s: the request cannot be read: %w", string(op), err)
+			}
+		}
+		return do(ctx, req)
+	}
+}
+
+// Go runs f until Interrupt, or reports false if that has been.
+func (s *Service) Go(f func(context.Context)) bool {
+	s.stopping.RLock()
+	defer s.stopping.RUnlock()
+	if s.life.Err() == nil {
+		s.running.Go(func() { f(s.life) })
+	}
+	return s.life.Err() == nil
+}
+
+// Do carries out an operation to its end, and returns its answer as JSON. While
+// it lasts, waiting is called now and then.
+func (s *Service) Do(name string, request []byte, waiting func(Progress)) []byte {
+	var out answer[any]
+	perform, done, meter := s.operations[name], make(chan struct{}), &meter{}
+	run := func(ctx context.Context) {
+		defer close(done)
+		var err error
+		if out.Result, err = perform(context.WithValue(ctx, meterKey{}, meter), request); err != nil {
+			out.Error = err.Error()
+		}
+	}
+	select {
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+		if perform == nil {
+			out.Error = fmt.Sprintf("this bus has no operation %.80q: use the same release of waypost for both", name)
+		} else if !s.Go(run) {
+			out.Error = errStopping.Error()
+		} else {
+			meter.report(done, waiting)
+		}
+	default:
+		out.Error = fmt.Sprintf("the bus is already carrying out %d operations: try again", maxAtOnce)
+	}
+	body, _ := json.Marshal(out)
+	return body
+}
+
+// Interrupt ends the operations in progress, and refuses further ones.
+func (s *Service) Interrupt() {
+	s.stopping.Lock()
+	defer s.stopping.Unlock()
+	s.end()
+}
+
+// Wait follows Interrupt, and the engine's.
+func (s *Service) Wait() { s.running.Wait() }

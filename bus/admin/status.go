@@ -1,5 +1,11 @@
 package admin
 
+import (
+	"time"
+
+	"github.com/waypost-bus/waypost/internal/histogram"
+)
+
 // GetStatus reports on the destination at an address, or on all for "".
 const GetStatus Operation[string, Status] = "status"
 
@@ -7,22 +13,57 @@ const GetStatus Operation[string, Status] = "status"
 type Status struct {
 	Bus          string        `json:"bus"`
 	Version      string        `json:"version"`
+	Revision     int           `json:"revision"`
+	Started      time.Time     `json:"started"`
 	Refused      uint64        `json:"refused"`
 	Unanswered   uint64        `json:"refused_unanswered"`
 	Destinations []Destination `json:"destinations"`
+	Handlers     []Handler     `json:"handlers,omitempty"`
+	Mediations   []string      `json:"mediations,omitempty"`
+}
+
+// Handler is the status of one handler, over all its versions and destinations.
+type Handler struct {
+	Name      string               `json:"name"`
+	Module    string               `json:"module"`
+	Digest    string               `json:"digest,omitempty"`
+	Outcomes  map[string]uint64    `json:"outcomes"`
+	MeanTime  float64              `json:"mean_seconds"`
+	Instances int64                `json:"instances"`
+	Memory    int64                `json:"memory_bytes"`
+	Times     *histogram.Histogram `json:"-"`
 }
 
 // Destination is the status of one destination.
 type Destination struct {
-	Name           string  `json:"name"`
-	Kind           string  `json:"kind"`
-	Target         string  `json:"target,omitempty"` // of an alias, whose points these are
-	SendAllowed    bool    `json:"send_allowed"`
-	ReceiveAllowed bool    `json:"receive_allowed"`
-	Ordered        bool    `json:"ordered,omitempty"`
-	Mediation      string  `json:"mediation,omitempty"`
-	Counts         *Counts `json:"counts,omitempty"`
-	Points         []Point `json:"points"`
+	Name           string   `json:"name"`
+	Kind           string   `json:"kind"`
+	Target         string   `json:"target,omitempty"` // of an alias, whose points these are
+	SendAllowed    bool     `json:"send_allowed"`
+	ReceiveAllowed bool     `json:"receive_allowed"`
+	Ordered        bool     `json:"ordered,omitempty"`
+	Mediation      string   `json:"mediation,omitempty"`
+	Handlers       []string `json:"handlers,omitempty"`
+	Paused         bool     `json:"paused,omitempty"`
+	Exception      string   `json:"exception,omitempty"`
+	ForwardPath    []string `json:"forward_path,omitempty"` // as destinations
+	Routes         []Route  `json:"routes,omitempty"`
+	Counts         *Counts  `json:"counts,omitempty"`
+	Points         []Point  `json:"points"`
+}
+
+// Route counts what a mediation has put on one point.
+type Route struct {
+	To    string `json:"to"`
+	Point string `json:"point"`
+	Count uint64 `json:"count"`
+}
+
+// Deliveries says how consumers have answered.
+type Deliveries struct {
+	Acked  uint64 `json:"acked"`
+	Naked  uint64 `json:"naked"`
+	Failed uint64 `json:"failed"` // terminated, or out of deliveries
 }
 
 // Counts says what a mediation did with its messages.
@@ -36,19 +77,28 @@ type Counts struct {
 
 // Point is the status of one point.
 type Point struct {
-	Kind     string `json:"kind"`
-	Stream   string `json:"stream"`
-	Consumer string `json:"consumer,omitempty"`
-	Depth    int    `json:"depth"`
-	Locked   int    `json:"locked"`  // of Depth: delivered and not yet acked
-	Expired  uint64 `json:"expired"` // here, since the bus started
-	State    string `json:"state"`
-	Blocker  string `json:"blocker,omitempty"`
+	Kind       string               `json:"kind"`
+	Stream     string               `json:"stream"`
+	Consumer   string               `json:"consumer,omitempty"`
+	Depth      int                  `json:"depth"`
+	Locked     int                  `json:"locked"`  // of Depth: delivered and not yet acked
+	Expired    uint64               `json:"expired"` // here, since the bus started
+	Limit      int                  `json:"max_messages"`
+	Entered    uint64               `json:"entered"`
+	Oldest     float64              `json:"oldest_seconds"` // how long the first message has waited here
+	In         float64              `json:"in_per_second"`
+	Out        float64              `json:"out_per_second"`
+	Deliveries *Deliveries          `json:"deliveries,omitempty"`
+	Waits      *histogram.Histogram `json:"-"`
+	State      string               `json:"state"`
+	Blocker    string               `json:"blocker,omitempty"`
 }
 
 // The values of Point.State.
 const (
-	StateOK      = "ok"
-	StateFull    = "full"
-	StateWaiting = "waiting" // Blocker says for what
+	StateOK        = "ok"
+	StateFull      = "full"
+	StatePaused    = "paused"
+	StateReleasing = "releasing" // its messages pass on unmediated
+	StateWaiting   = "waiting"   // Blocker says for what
 )

@@ -12,6 +12,7 @@ const (
 	DefaultFile            = "waypost.toml"
 	DefaultBusName         = "BUS"
 	DefaultListen          = "127.0.0.1:4222"
+	DefaultConsole         = "127.0.0.1:8222"
 	DefaultData            = "data"
 	DefaultMaxMessage      = 4 << 20
 	DefaultDuplicateWindow = 2 * time.Minute
@@ -42,6 +43,8 @@ const Forever = time.Duration(1<<63 - 1)
 // made absolute, and the lists and mediations that names imply made explicit.
 type Config struct {
 	Bus          Bus
+	Dir          string     // what paths are relative to
+	Definition   Definition // the rest, as it was written
 	Handlers     map[string]*Handler
 	Lists        map[string]*List
 	Mediations   map[string]*Mediation
@@ -53,9 +56,11 @@ type Config struct {
 type Bus struct {
 	Name            string
 	Listen          string
+	Console         string // "" is off
 	Data            string
 	MaxMessage      int
 	DuplicateWindow time.Duration
+	Written         Keys
 }
 
 // Properties are the values that handlers read.
@@ -64,7 +69,8 @@ type Properties map[string]string
 // Handler is a [[handler]] table.
 type Handler struct {
 	Name       string
-	Module     string // a file or source folder; "" only in a Config that came with Problems
+	Module     string // a file or source folder, or in a stored definition what that was called
+	Digest     string // of the module's bytes, once they have been read
 	Properties Properties
 	Timeout    time.Duration
 	Memory     uint64
@@ -146,7 +152,8 @@ func defaultHandler(name, module string) *Handler {
 	return &Handler{Name: name, Module: module, Timeout: DefaultTimeout, Memory: DefaultMemory}
 }
 
-func defaultMediation(name string) *Mediation {
+// DefaultMediation returns a mediation with default settings.
+func DefaultMediation(name string) *Mediation {
 	return &Mediation{Name: name, List: name, Concurrency: 1, RetryWait: DefaultRetryWait, RetryFor: DefaultRetryFor}
 }
 

@@ -21,12 +21,12 @@ mediation = "redact"
 `
 
 func TestDefaults(t *testing.T) {
-	c, err := config.Parse("waypost.toml", "/etc/bus", smallest)
+	c, err := parse("waypost.toml", "/etc/bus", smallest)
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := config.Bus{Name: "BUS", Listen: "127.0.0.1:4222", Data: "/etc/bus/data", MaxMessage: 4 << 20, DuplicateWindow: 2 * time.Minute}
-	if c.Bus != want {
+	if want.Console, want.Written = "127.0.0.1:8222", (config.Keys{}); !reflect.DeepEqual(c.Bus, want) {
 		t.Errorf("bus is %+v", c.Bus)
 	}
 	if h := c.Handlers["redact"]; h.Module != "/etc/bus/redact.wasm" || h.Timeout != 5*time.Second || h.Memory != 128<<20 {
@@ -68,7 +68,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestVariables(t *testing.T) {
 	t.Setenv("SECRET", "hunter2")
-	c, err := config.Parse("f", "/", `[[handler]]
+	c, err := parse("f", "/", `[[handler]]
 name = "h"
 module = "h.wasm"
 properties = { a = "${SECRET}!", b = "$${SECRET} $5 ${", rate = 0.5, on = true }`)
@@ -77,7 +77,7 @@ properties = { a = "${SECRET}!", b = "$${SECRET} $5 ${", rate = 0.5, on = true }
 		t.Errorf("got %v, %v", c.Handlers["h"].Properties, err)
 	}
 	for _, key := range []string{"listen", "max_message", "duplicate_window", "name", "console"} {
-		if _, err := config.Parse("f", "/", "[bus]\n"+key+` = "${SECRET}"`); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := parse("f", "/", "[bus]\n"+key+` = "${SECRET}"`); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", key, err)
 		}
 	}
@@ -138,8 +138,12 @@ func TestProblems(t *testing.T) {
 		"[[list]]\nname = \"l\"\nhandlers = { 1 = \"a\" }":                                                                    `f:3: list "l": handler "a" is not defined`,
 		"[[mediation]]\nname = \"m\"":                                                                                         `list "m" is not defined`,
 	} {
-		if _, err := config.Parse("f", "/", text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse("f", "/", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v, want %q", text, err, want)
 		}
 	}
+}
+
+func parse(name, dir, text string) (*config.Config, error) {
+	return config.File{Name: name, Dir: dir, Text: text}.Config()
 }

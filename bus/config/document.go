@@ -3,16 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Problem is one thing wrong with a file.
@@ -51,30 +45,12 @@ type document struct {
 	problems Problems
 }
 
-func readDocument(path string) (*document, error) {
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w: name the file with -c, or write one with `waypost init`", path, fs.ErrNotExist)
-	} else if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), MaxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
+func (f File) parse() (*document, error) {
+	file, text := f.Name, f.Text
+	d := &document{file: file, dir: f.Dir}
 	if len(text) > MaxFileSize {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, MaxFileSize>>20)
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", file, MaxFileSize>>20)
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	return parseDocument(path, dir, string(text))
-}
-
-func parseDocument(file, dir, text string) (*document, error) {
-	d := &document{file: file, dir: dir}
 	if line := nestedTooDeep(text); line > 0 {
 		return nil, Problems{{File: file, Line: line, Text: fmt.Sprintf("brackets are nested more than %d deep", MaxNesting)}}
 	}

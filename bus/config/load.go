@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"slices"
@@ -21,43 +22,13 @@ var (
 	laterKinds = []string{"query", "member", "foreign_bus", "mq", "broker_profile", "user"}
 )
 
-// Load reads and validates a file. If the error is Problems and the file is at
-// least TOML, the Config comes too, so that its modules can still be checked.
-func Load(path string) (*Config, error) {
-	d, err := readDocument(path)
-	if err != nil {
-		return nil, err
-	}
-	return d.config()
-}
-
-// Parse is Load for text. Paths in it are relative to dir.
-func Parse(file, dir, text string) (*Config, error) {
-	d, err := parseDocument(file, dir, text)
-	if err != nil {
-		return nil, err
-	}
-	return d.config()
-}
-
-// LoadListen reads only where a file's bus listens, so that a client needs
-// neither the bus's environment nor the rest of the file to be right.
-func LoadListen(path string) (string, error) {
-	d, err := readDocument(path)
-	if err != nil {
-		return "", err
-	}
-	listen := readListen(d.table("bus"))
-	return listen, d.err()
-}
-
 // loader builds a Config, and remembers each part's table for later problems.
 type loader struct {
 	*Config
 	origin map[any]*table
 }
 
-func (d *document) config() (*Config, error) {
+func (d *document) config(bus Bus) (*Config, error) {
 	for _, kind := range slices.Sorted(maps.Keys(d.values)) {
 		line := d.linesOf(kind, 0)[""]
 		if _, isTable := d.values[kind].(map[string]any); slices.Contains(laterKinds, kind) {
@@ -69,7 +40,7 @@ func (d *document) config() (*Config, error) {
 			d.problem(line, "unknown table %q (did you mean %q?)", kind, nearest)
 		}
 	}
-	l := &loader{Config: &Config{Bus: readBus(d.table("bus"))}, origin: map[any]*table{}}
+	l := &loader{Config: &Config{Bus: bus, Dir: d.dir}, origin: map[any]*table{}}
 	l.Handlers = readAll(l, map[string]*table{}, d.tables("handler"), readHandler)
 	l.Lists = readAll(l, map[string]*table{}, d.tables("list"), readList)
 	l.Mediations = readAll(l, map[string]*table{}, d.tables("mediation"), readMediation)
@@ -78,6 +49,7 @@ func (d *document) config() (*Config, error) {
 	l.Aliases = readAll(l, addresses, d.tables("alias"), l.readAlias)
 	l.imply()
 	l.checkReferences()
+	l.Definition = l.define()
 	return l.Config, d.err()
 }
 
@@ -109,40 +81,59 @@ func readBus(t *table) Bus {
 	t.size("max_message", &size, 1, MaxMessage)
 	b.MaxMessage = int(size)
 	t.duration("duplicate_window", &b.DuplicateWindow, 100*time.Millisecond, 30*day)
-	if console, ok := t.text("console", `"off"`); ok && console != "off" {
-		t.problem("console", `the web console is not supported by this release: write console = "off", or leave it out`)
-	}
+	b.Console = readConsole(t, b.Listen)
+	b.Written = t.written()
 	t.finish("tls")
 	return b
 }
 
 func readListen(t *table) string {
-	const want = `a host and port, like "127.0.0.1:4222"`
-	listen, ok := t.text("listen", want)
+	return cmp.Or(t.loopback("listen", `a host and port, like "127.0.0.1:4222"`), DefaultListen)
+}
+
+func readConsole(t *table, listen string) string {
+	if t.values["console"] == "off" {
+		t.known = append(t.known, "console")
+		return ""
+	}
+	standard := DefaultConsole
+	if strings.HasSuffix(listen, ":0") { // one bus of several, as in a test
+		standard = "127.0.0.1:0"
+	}
+	return cmp.Or(t.loopback("console", `a host and port, like "127.0.0.1:8222", or "off"`), standard)
+}
+
+// loopback reads an address to listen on.
+func (t *table) loopback(key, want string) string {
+	address, ok := t.text(key, want)
 	if !ok {
-		return DefaultListen
+		return ""
 	}
-	host, port, err := net.SplitHostPort(listen)
+	host, port, err := net.SplitHostPort(address)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		t.wrong("listen", want)
+		t.wrong(key, want)
 	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		t.problem("listen", `listen is %q, which reaches beyond loopback: that needs users and tls, which this release does not support; use "127.0.0.1:PORT"`, t.values["listen"])
+		t.problem(key, `%s is %q, which reaches beyond loopback: that needs users and tls, which this release does not support; use "127.0.0.1:PORT"`, key, t.values[key])
 	}
-	return listen
+	return address
 }
 
 func readHandler(t *table, name string) *Handler {
 	h := defaultHandler(name, "")
-	t.path("module", &h.Module)
+	h.readModule(t)
 	if !t.has("module") && !t.has("stock") && !t.has("hook") {
 		t.problem("module", "module is missing: give a .wasm file or a handler's source folder")
 	}
-	h.Where = place(t.doc.file, t.line("module")) + ": " + t.title
 	h.Properties = t.properties()
 	t.duration("timeout", &h.Timeout, time.Millisecond, time.Hour)
 	t.size("memory", &h.Memory, 64<<10, MaxMemory)
 	t.finish("stock", "hook", "allow")
 	return h
+}
+
+func (h *Handler) readModule(t *table) {
+	t.path("module", &h.Module)
+	h.Where = place(t.doc.file, t.line("module")) + ": " + t.title
 }
 
 func readList(t *table, name string) *List {
@@ -172,7 +163,7 @@ func readList(t *table, name string) *List {
 }
 
 func readMediation(t *table, name string) *Mediation {
-	m := defaultMediation(name)
+	m := DefaultMediation(name)
 	t.name("list", &m.List)
 	t.number("concurrency", &m.Concurrency, 1, MaxConcurrency)
 	t.duration("retry_wait", &m.RetryWait, time.Millisecond, time.Hour)

@@ -19,7 +19,7 @@ func (l *loader) imply() {
 	}
 	for name := range l.Lists {
 		if l.Mediations[name] == nil {
-			l.Mediations[name] = defaultMediation(name)
+			l.Mediations[name] = DefaultMediation(name)
 		}
 	}
 	if l.Destinations[Exceptions] == nil {

@@ -37,8 +37,6 @@ func classify(err error) refusal {
 		return refusal{tooLarge, err}
 	case errors.Is(err, errBusy):
 		return refusal{tooMany, err}
-	case errors.Is(err, errStopping):
-		return refusal{unavailable, err}
 	}
 	return refusal{badRequest, err}
 }

@@ -42,7 +42,6 @@ type Door struct {
 	// that had no reply subject, so that their producers do not know.
 	Refused, Unanswered atomic.Uint64
 
-	plan     *plan.Plan
 	store    *store.Store
 	flows    Flows
 	log      *slog.Logger
@@ -53,15 +52,19 @@ type Door struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 
+	routing sync.Mutex // held while a send is taken; guards the next group
+	plan    *plan.Plan // nil while sends are held
+	held    []heldSend
+	refusal error // for what would be held
+
 	mu     sync.Mutex
-	closed bool
 	inlets map[message.Point]*inlet // those with a writer running
 }
 
-// Open returns once the door listens.
-func Open(ctx context.Context, dialer wire.Dialer, p *plan.Plan, s *store.Store, flows Flows, log *slog.Logger) (*Door, error) {
+// Open returns once the door listens. It holds sends until Release.
+func Open(ctx context.Context, dialer wire.Dialer, s *store.Store, flows Flows, log *slog.Logger) (*Door, error) {
 	d := &Door{
-		plan: p, store: s, flows: flows, log: log, inlets: map[message.Point]*inlet{},
+		store: s, flows: flows, log: log, inlets: map[message.Point]*inlet{},
 		warnings: rate.Sometimes{Interval: time.Second},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
@@ -89,17 +92,26 @@ func (d *Door) publish(m *wire.Msg) {
 
 // take runs on the connection's reader, so it never blocks.
 func (d *Door) take(address string, m *wire.Msg) {
-	reply := m.SafeReply()
+	d.routing.Lock()
+	defer d.routing.Unlock()
+	if d.plan == nil {
+		d.hold(address, m.SafeReply(), m.Message)
+	} else {
+		d.route(address, m.SafeReply(), m.Message)
+	}
+}
+
+func (d *Door) route(address, reply string, m message.Message) {
 	target, err := d.plan.Resolve(address)
 	if err != nil {
 		d.refuse(reply, refusal{notFound, err})
 		return
 	}
-	if e := target.Refusal(m.Message); e.Reason != "" {
+	if e := target.Refusal(m); e.Reason != "" {
 		d.refuse(reply, refusal{badRequest, errors.New(e.Detail)})
 		return
 	}
-	msg, id, err := Accept(target.Destination.Name, m.Message, d.plan.Bus.MaxMessage)
+	msg, id, err := Accept(target.Destination.Name, m, d.plan.Bus.MaxMessage)
 	if err != nil {
 		d.refuse(reply, classify(err))
 		return
@@ -136,23 +148,21 @@ func Accept(destination string, m message.Message, maxMessage int) (_ message.Me
 	return message.Message{Header: all[:n:n], Body: all[n:]}, id, nil
 }
 
-// Close refuses further sends, and stores and answers those that it has taken.
-func (d *Door) Close(ctx context.Context) error {
-	d.mu.Lock()
-	d.closed = true
-	d.mu.Unlock()
-	release := context.AfterFunc(ctx, d.cancel)
-	defer release()
-	defer d.cancel()
-	d.writers.Wait()
-	return d.conn.Flush(ctx)
-}
+// Flush follows the last Hold, and returns once every answer is on its way.
+func (d *Door) Flush(ctx context.Context) error { return d.conn.Flush(ctx) }
 
-// Disconnect follows Close, once no client is left to be told that the bus is stopping.
-func (d *Door) Disconnect() { d.conn.Close() }
+// Abandon cuts short the writes in progress, for a stop that has run out of time.
+func (d *Door) Abandon() { d.cancel() }
+
+// Disconnect follows Flush, once no client is left to be told that the bus is stopping.
+func (d *Door) Disconnect() {
+	d.cancel()
+	d.conn.Close()
+}
 
 var (
 	errTooLarge = errors.New("the message is too large")
-	errStopping = errors.New("the bus is stopping: send again when it is back")
+	// ErrStopping refuses the sends that come too late.
+	ErrStopping = errors.New("the bus is stopping: send again when it is back")
 	errBusy     = fmt.Errorf("the bus is busy: %d MiB of sends already wait for the disk; keep fewer in flight, and send again", Budget>>20)
 )

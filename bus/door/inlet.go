@@ -15,18 +15,15 @@ type inlet struct {
 	replies []string
 }
 
-func cost(s *store.Send) int64 { return int64(s.Msg.Size() + sendOverhead) }
+func cost(m message.Message) int64 { return int64(m.Size() + sendOverhead) }
 
 func (d *Door) enqueue(to message.Point, s store.Send, reply string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.closed {
-		return errStopping
-	}
-	if d.reserved.Load()+cost(&s) > Budget {
+	if d.reserved.Load()+cost(s.Msg) > Budget {
 		return errBusy
 	}
-	d.reserved.Add(cost(&s))
+	d.reserved.Add(cost(s.Msg))
 	in := d.inlets[to]
 	if in == nil {
 		in = &inlet{}
@@ -76,7 +73,7 @@ func (d *Door) admit(to message.Point, sends []store.Send, replies []string) {
 	var freed int64
 	for i := range sends {
 		s := &sends[i]
-		if freed += cost(s); errors.Is(s.Err, flow.ErrFull) {
+		if freed += cost(s.Msg); errors.Is(s.Err, flow.ErrFull) {
 			if full == nil {
 				full = d.fullError(to, point)
 			}

@@ -44,7 +44,7 @@ func (m *Mover) move(ctx context.Context) error {
 	m.Source.Release(cursor)
 	m.Trouble.Clear()
 	var entries []message.Entry
-	for {
+	for ctx.Err() == nil {
 		if entries = message.Skip(entries, cursor); len(entries) == 0 {
 			if entries, err = m.Source.Read(ctx, cursor, readBytes); err != nil {
 				return err
@@ -55,6 +55,7 @@ func (m *Mover) move(ctx context.Context) error {
 		}
 		m.Source.Release(cursor)
 	}
+	return ctx.Err()
 }
 
 // append stores at least one entry, waiting for room if it must.
@@ -62,7 +63,8 @@ func (m *Mover) append(ctx context.Context, entries []message.Entry) (message.Po
 	defer m.full.Store(false)
 	for patience := firstPatience; ; patience = min(2*patience, lastPatience) {
 		changed := m.Target.Changed()
-		cursor, err := m.Target.Append(ctx, m.Source.ID(), entries)
+		// A write that was cut short would leave its point in doubt.
+		cursor, err := m.Target.Append(context.WithoutCancel(ctx), m.Source.ID(), entries)
 		if !errors.Is(err, ErrFull) {
 			return cursor, err
 		}

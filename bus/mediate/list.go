@@ -48,6 +48,7 @@ func conform(res *runtime.Result, original message.Message) (err error) {
 		if res.Header, err = message.AppendClean(own, res.Header); err != nil {
 			return err
 		}
+		res.Header = message.AppendTrace(res.Header, original.Header)
 	}
 	for i := range res.Sends {
 		s := &res.Sends[i]
@@ -56,6 +57,7 @@ func conform(res *runtime.Result, original message.Message) (err error) {
 			own = abi.Append(own, message.HeaderHops, hops)
 		}
 		if s.Header, err = message.AppendClean(own, s.Header); err == nil {
+			s.Header = message.AppendTrace(s.Header, original.Header)
 			err = message.Message{Header: s.Header, Body: s.Body}.CheckDeliverable()
 		}
 		if err != nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +25,8 @@ import (
 const (
 	readBytes    = 1 << 20
 	maxRetryWait = 30 * time.Second
+	// grace is how long a stop waits for the calls in progress, so that they need not be made again.
+	grace = time.Second
 	// All that one message gives must fit one journal record.
 	maxOutput     = 30 << 20
 	entryOverhead = message.MaxName + 16
@@ -35,40 +39,63 @@ type Mediator struct {
 	// Trouble says why the head message is waiting, if it is.
 	Trouble flow.Trouble
 
-	plan     *plan.Plan
-	dest     *plan.Destination
-	list     runtime.List
+	setup    atomic.Pointer[Setup]
 	point    *store.MediationPoint
 	journal  *store.Journal
 	log      *slog.Logger
 	warnings rate.Sometimes
 	cursor   message.Position
+	stuck    stuck
+	retrying atomic.Uint64
+	routes   routes
 
 	turn  sync.Mutex      // held while the list runs, by the mediator or a shortcut; guards the next group
-	life  context.Context // set while Run runs
+	life  context.Context // of the handlers' calls; set while Run runs
 	quick bool            // the last lone message took the list only a moment
 	ahead *job            // mediated by a shortcut, before it was stored
 }
 
-// New returns a mediator that has not started.
-func New(p *plan.Plan, d *plan.Destination, list runtime.List, point *store.MediationPoint, log *slog.Logger) *Mediator {
-	return &Mediator{
-		plan: p, dest: d, list: list, point: point, journal: point.Journal(),
-		log: log.With("destination", d.Name), warnings: rate.Sometimes{First: 10, Interval: time.Second},
-	}
+// Setup is what a mediator takes from the definition.
+type Setup struct {
+	Plan *plan.Plan
+	Dest *plan.Destination
+	List runtime.List
 }
 
-// Run mediates until ctx is done. Work that is not committed by then is done again at the next start.
+// New returns a mediator that needs Set before it runs.
+func New(point *store.MediationPoint, log *slog.Logger) *Mediator {
+	return &Mediator{point: point, log: log, warnings: rate.Sometimes{First: 10, Interval: time.Second}}
+}
+
+// Point is what it mediates.
+func (m *Mediator) Point() *store.MediationPoint { return m.point }
+
+// Set gives the mediator its setup. While it runs, only one that does the same.
+func (m *Mediator) Set(s Setup) { m.setup.Store(&s) }
+
+// Runs reports whether s has the list and settings that the mediator has.
+func (m *Mediator) Runs(s Setup) bool {
+	now := m.setup.Load()
+	return reflect.DeepEqual(now.Dest.Mediation, s.Dest.Mediation) &&
+		slices.EqualFunc(now.List, s.List, func(a, b runtime.Step) bool { return a.Handler == b.Handler })
+}
+
+// Run mediates until ctx is done, and then commits what it has finished. It may be called again.
 func (m *Mediator) Run(ctx context.Context) {
-	m.setLife(ctx)
+	calls, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, abort) })()
+	m.journal = m.point.Journal()
+	m.setLife(calls)
 	defer m.setLife(nil) //nolint:staticcheck // nil is "not running"
+	defer m.Trouble.Clear()
 	flow.Persist(ctx, m.log, &m.Trouble, m.run)
 }
 
 func (m *Mediator) setLife(ctx context.Context) {
 	m.turn.Lock()
 	defer m.turn.Unlock()
-	m.life = ctx
+	m.life, m.ahead = ctx, nil
 }
 
 func (m *Mediator) run(ctx context.Context) (err error) {
@@ -149,15 +176,15 @@ func (j *job) reset() {
 
 // mediate runs the list, and routes what it gives. earlier is how many tries came before.
 func (m *Mediator) mediate(ctx context.Context, j *job, earlier int) {
-	msg := j.input.Msg
+	msg, setup := j.input.Msg, m.setup.Load()
 	res := runtime.Result{Result: abi.Result{Header: msg.Header, Body: msg.Body}}
 	switch {
 	case msg.Expired():
 		res.Outcome, j.tally = abi.Drop, &m.Expired
-	case !m.dest.Mediation.Filter.Matches(msg.Header):
+	case len(setup.List) == 0 || !setup.Dest.Mediation.Filter.Matches(msg.Header):
 		j.tally = &m.Skipped
 	default:
-		if res = Apply(ctx, m.list, msg, nil); ctx.Err() != nil {
+		if res = Apply(ctx, setup.List, msg, nil); ctx.Err() != nil {
 			return
 		}
 	}
@@ -175,8 +202,9 @@ func (m *Mediator) mediate(ctx context.Context, j *job, earlier int) {
 }
 
 func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
+	setup := m.setup.Load()
 	for _, s := range res.Sends {
-		extra, err := m.plan.Send(m.dest, s.Address, message.Message{Header: s.Header, Body: s.Body})
+		extra, err := setup.Plan.Send(setup.Dest, s.Address, message.Message{Header: s.Header, Body: s.Body})
 		if err != nil {
 			return err
 		}
@@ -187,49 +215,17 @@ func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
 		j.tally = cmp.Or(j.tally, &m.Dropped)
 	case abi.Pass:
 		j.tally = cmp.Or(j.tally, &m.Passed)
-		j.output, err = m.plan.Leave(m.dest, message.Message{Header: res.Header, Body: res.Body})
+		j.output, err = setup.Plan.Leave(setup.Dest, message.Message{Header: res.Header, Body: res.Body})
 	default:
 		j.tally = &m.Failed
 		e := Explain(res)
-		e.Point, e.Attempts = message.MediationPoint.Of(m.dest.Name), e.Attempts+earlier
+		e.Point, e.Attempts = message.MediationPoint.Of(setup.Dest.Name), e.Attempts+earlier
 		if res.Outcome == abi.Retry {
 			j.again = &e
 		} else {
-			j.output, err = m.plan.Except(m.dest, j.input.Msg, e)
+			j.output, err = setup.Plan.Except(setup.Dest, j.input.Msg, e)
 		}
 	}
 	j.size += j.output.Msg.Size()
 	return err
-}
-
-// retry tries the head message until it has another outcome, or its time is up.
-// Only time spent here counts towards retry_for.
-func (m *Mediator) retry(ctx context.Context, j *job) error {
-	defer m.Trouble.Clear()
-	settings, started := m.dest.Mediation, time.Now()
-	wait := settings.RetryWait
-	for tries := 1; j.again != nil; tries++ {
-		pause := wait
-		if left := settings.RetryFor - time.Since(started); m.dest.Exception != "" && left <= 0 {
-			j.output, j.tally = m.plan.Rescue(m.dest, j.input.Msg, *j.again), &m.Failed
-			j.again, j.size = nil, j.output.Msg.Size()
-			return nil
-		} else if m.dest.Exception != "" {
-			pause = min(wait, left)
-		}
-		if expiry := j.input.Msg.Expiry(); !expiry.IsZero() {
-			pause = min(pause, time.Until(expiry)+time.Millisecond)
-		}
-		id := j.input.Msg.Header.Get(message.HeaderID)
-		m.Trouble.Set(fmt.Sprintf("message %s will be tried again (%d tries so far): %.200s", id, tries, j.again.Detail))
-		m.warnings.Do(func() { m.log.Warn("will mediate again", "id", id, "handler", j.again.Handler, "in", pause) })
-		m.Retries.Add(1)
-		if err := flow.Sleep(ctx, pause); err != nil {
-			return err
-		}
-		wait = min(2*wait, max(maxRetryWait, settings.RetryWait))
-		j.reset()
-		m.mediate(ctx, j, tries)
-	}
-	return ctx.Err()
 }

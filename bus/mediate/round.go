@@ -20,26 +20,26 @@ const (
 // It ends early at a job that must be tried again, or when much output is held
 // up, and returns how many it committed.
 func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err error) {
-	ctx, cancel := context.WithCancel(ctx)
+	calls, cancel := context.WithCancel(m.life)
 	var next, made, working atomic.Int64
 	var halt atomic.Bool
 	finished := make(chan struct{})
 	defer func() { cancel(); <-finished }()
 
-	workers := min(m.dest.Mediation.Concurrency, len(jobs))
+	workers := min(m.setup.Load().Dest.Mediation.Concurrency, len(jobs))
 	working.Store(int64(workers))
 	for range workers {
 		go func() {
-			for !halt.Load() {
+			for !halt.Load() && ctx.Err() == nil {
 				i := int(next.Add(1)) - 1
 				if i >= len(jobs) {
 					break
 				}
 				j := &jobs[i]
 				if !j.done.Load() && len(jobs) == 1 {
-					m.mediateTimed(ctx, j)
+					m.mediateTimed(calls, j)
 				} else if !j.done.Load() {
-					m.mediate(ctx, j, 0)
+					m.mediate(calls, j, 0)
 				}
 				if !j.done.Load() || j.again != nil || made.Add(int64(j.size)) > heldBytes {
 					halt.Store(true)
@@ -60,7 +60,7 @@ func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err er
 		case <-tick.C:
 		}
 		for {
-			n, err := m.commit(ctx, jobs[committed:])
+			n, err := m.commit(context.WithoutCancel(ctx), jobs[committed:])
 			if err != nil {
 				return committed, err
 			}
@@ -98,6 +98,7 @@ func (m *Mediator) commit(ctx context.Context, jobs []job) (n int, err error) {
 	m.cursor = through
 	m.point.Release(through)
 	m.count(jobs)
+	m.routes.add(outputs...)
 	return n, nil
 }
 

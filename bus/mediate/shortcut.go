@@ -33,6 +33,7 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 		m.turn.Unlock()
 		return false
 	}
+	started := time.Now()
 	j, done := &job{input: &message.Entry{Msg: send.Msg}}, make(chan struct{})
 	go func() {
 		m.mediateTimed(m.life, j)
@@ -61,6 +62,8 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 	output[0].Msg = send.Msg
 	if *send = output[0]; send.Err == nil && !send.Duplicate {
 		j.tally.Add(1)
+		m.routes.add(j.output)
+		m.point.Bypassed(time.Since(started))
 	}
 	return true
 }

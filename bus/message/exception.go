@@ -21,6 +21,7 @@ const (
 	ReasonDeliveries  = "max-deliveries"
 	ReasonTerminated  = "terminated"
 	ReasonRejected    = "rejected"
+	ReasonMoved       = "moved"
 	maxReasonLen      = 200
 	maxExceptionField = 4 << 10
 )
@@ -40,7 +41,7 @@ type Exception struct {
 // aside, so that the message stays there.
 func (m Message) Except(e Exception) Message {
 	h := m.Header.Filter(func(name []byte) bool {
-		return string(name) != HeaderForwardPath && !bytes.HasPrefix(name, []byte(exceptionPrefix))
+		return string(name) != HeaderForwardPath && string(name) != HeaderSubscription && !bytes.HasPrefix(name, []byte(exceptionPrefix))
 	})
 	for _, field := range [][2]string{
 		{HeaderExceptionReason, oneLine(e.Reason, maxReasonLen)},
@@ -58,6 +59,34 @@ func (m Message) Except(e Exception) Message {
 		}
 	}
 	return Message{Header: h, Body: m.Body}
+}
+
+// Exception reads where an exception failed, and why.
+func (m Message) Exception() (e Exception, ok bool) {
+	h := m.Header
+	e = Exception{Reason: h.Get(HeaderExceptionReason), Subscription: h.Get(HeaderExceptionSubscription), Handler: h.Get(HeaderExceptionHandler)}
+	kind, ok := ParsePointKind(h.Get(HeaderExceptionPoint))
+	e.Point = kind.Of(h.Get(HeaderExceptionDestination))
+	return e, ok && e.Point.Valid()
+}
+
+// Replayed undoes Except. The message gets all its hops back, and as long to
+// live from now as it first had.
+func (m Message) Replayed(now time.Time) Message {
+	h := m.Header.Filter(func(name []byte) bool {
+		return string(name) != HeaderHops && string(name) != HeaderReplayed && !bytes.HasPrefix(name, []byte(exceptionPrefix))
+	})
+	now = now.Truncate(time.Millisecond)
+	if ttl, err := time.ParseDuration(h.Get(HeaderTTL)); err == nil {
+		id, _ := m.ID()
+		sent := time.UnixMilli(id.UnixMilli())
+		if earlier, err := time.Parse(TimeFormat, m.Header.Get(HeaderReplayed)); err == nil && ttl > earlier.Sub(sent) {
+			ttl -= earlier.Sub(sent)
+		}
+		h = h.With(HeaderTTL, max(ttl, ttl+now.Sub(sent)).String()) // the sum may overflow
+	}
+	h = abi.Append(h, HeaderReplayed, now.UTC().Format(TimeFormat))
+	return Message{Header: h.WithPath(abi.SplitPath(m.Header.Get(HeaderExceptionPath))), Body: m.Body}
 }
 
 var lineBreaks = strings.NewReplacer("\n\t", " at ", "\r\n", " | ", "\n\n", " | ", "\n", " | ")

@@ -16,18 +16,20 @@ import (
 
 // The headers that the bus gives a meaning.
 const (
-	HeaderID          = "Bus-Id"
-	HeaderTime        = "Bus-Time"
-	HeaderHops        = "Bus-Hops"
-	HeaderSource      = "Bus-Source"
-	HeaderForwardPath = abi.ForwardPathHeader
-	HeaderReplyTo     = "Bus-Reply-To"
-	HeaderCorrelation = "Bus-Correlation-Id"
-	HeaderKey         = "Bus-Key"
-	HeaderTopic       = "Bus-Topic"
-	HeaderTTL         = "Bus-TTL"
-	HeaderTypes       = "Bus-Types"
-	HeaderMsgID       = "Nats-Msg-Id"
+	HeaderID           = abi.IDHeader
+	HeaderTime         = "Bus-Time"
+	HeaderHops         = "Bus-Hops"
+	HeaderSource       = "Bus-Source"
+	HeaderReplayed     = "Bus-Replayed"
+	HeaderSubscription = "Bus-Subscription"
+	HeaderForwardPath  = abi.ForwardPathHeader
+	HeaderReplyTo      = "Bus-Reply-To"
+	HeaderCorrelation  = "Bus-Correlation-Id"
+	HeaderKey          = "Bus-Key"
+	HeaderTopic        = "Bus-Topic"
+	HeaderTTL          = "Bus-TTL"
+	HeaderTypes        = "Bus-Types"
+	HeaderMsgID        = "Nats-Msg-Id"
 
 	exceptionPrefix             = "Bus-Exception-"
 	HeaderExceptionReason       = exceptionPrefix + "Reason"
@@ -87,7 +89,7 @@ func checkPath(value string) error {
 // IsBusOwned reports whether only the bus may set this header.
 func IsBusOwned(name []byte) bool {
 	switch string(name) {
-	case HeaderID, HeaderTime, HeaderHops, HeaderSource:
+	case HeaderID, HeaderTime, HeaderHops, HeaderSource, HeaderReplayed, HeaderSubscription:
 		return true
 	}
 	return bytes.HasPrefix(name, []byte(exceptionPrefix))

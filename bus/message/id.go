@@ -67,12 +67,17 @@ func (id ID) AppendTo(b []byte) []byte { return hex.AppendEncode(b, id[:]) }
 
 func (id ID) String() string { return hex.EncodeToString(id[:]) }
 
-// ID reads the message's Bus-Id.
-func (m Message) ID() (id ID, ok bool) {
-	text, _ := m.Header.Lookup(HeaderID)
+// ParseID undoes String.
+func ParseID[T string | []byte](text T) (id ID, ok bool) {
 	if len(text) != hex.EncodedLen(len(id)) {
 		return id, false
 	}
-	_, err := hex.Decode(id[:], text)
+	_, err := hex.Decode(id[:], []byte(text))
 	return id, err == nil
+}
+
+// ID reads the message's Bus-Id.
+func (m Message) ID() (id ID, ok bool) {
+	text, _ := m.Header.Lookup(HeaderID)
+	return ParseID(text)
 }

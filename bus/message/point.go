@@ -26,6 +26,16 @@ var pointKinds = map[PointKind]string{MediationPoint: "mediation", Journal: "jou
 
 func (k PointKind) String() string { return pointKinds[k] }
 
+// ParsePointKind undoes String.
+func ParsePointKind(text string) (PointKind, bool) {
+	for kind, name := range pointKinds {
+		if name == text {
+			return kind, true
+		}
+	}
+	return 0, false
+}
+
 // Of returns the point of this kind for a destination.
 func (k PointKind) Of(destination string) Point {
 	return Point(string(rune(k)) + "_" + StreamName(destination))

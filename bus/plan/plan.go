@@ -4,7 +4,9 @@ package plan
 
 import (
 	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -63,8 +65,9 @@ type Consumer struct {
 }
 
 // New makes the plan for a valid definition. listening says whether anyone
-// subscribes to a subject, which is what makes a temporary queue exist.
-func New(c *config.Config, listening func(subject string) bool) *Plan {
+// subscribes to a subject, which is what makes a temporary queue exist. The
+// destinations in releasing keep a mediation point, with an empty list.
+func New(c *config.Config, listening func(subject string) bool, releasing ...string) *Plan {
 	own := *c
 	own.Destinations = maps.Clone(c.Destinations)
 	temporary := config.DefaultDestination(config.TopicSpace, message.Temporary)
@@ -72,12 +75,14 @@ func New(c *config.Config, listening func(subject string) bool) *Plan {
 
 	p := &Plan{Bus: c.Bus, config: &own, destinations: map[string]*Destination{}, listening: listening}
 	for name, def := range own.Destinations {
-		d := &Destination{Destination: def, endPoint: message.QueuePoint.Of(name), receivable: def.ReceiveAllowed}
+		d := &Destination{Destination: def, mediationPoint: message.MediationPoint.Of(name), endPoint: message.QueuePoint.Of(name), receivable: def.ReceiveAllowed}
 		if def.Kind == config.TopicSpace {
 			d.endPoint = message.PublicationPoint.Of(name)
 		}
 		if def.Mediation != "" {
-			d.Mediation, d.mediationPoint = NewMediation(c, def.Mediation, def.Properties), message.MediationPoint.Of(name)
+			d.Mediation = NewMediation(c, def.Mediation, def.Properties)
+		} else if slices.Contains(releasing, name) {
+			d.Mediation = &Mediation{Mediation: config.DefaultMediation("")}
 		}
 		p.destinations[name] = d
 	}
@@ -135,6 +140,31 @@ func scope(name string, c *config.Config) (handler, rest string) {
 func (p *Plan) Destinations() []*Destination {
 	return slices.SortedFunc(maps.Values(p.destinations), func(a, b *Destination) int { return strings.Compare(a.Name, b.Name) })
 }
+
+// Destination returns nil if there is none of that name.
+func (p *Plan) Destination(name string) *Destination { return p.destinations[name] }
+
+// Points returns those of every destination.
+func (p *Plan) Points() (points []Point) {
+	for _, d := range p.Destinations() {
+		points = append(points, d.Points()...)
+	}
+	return points
+}
+
+// SameRoutes reports whether two plans differ at most in what their mediations do.
+func SameRoutes(a, b *Plan) bool {
+	bare := func(d *Destination) config.Destination {
+		def := *d.Destination
+		def.Properties, def.Mediation = nil, strconv.FormatBool(d.Mediation != nil)
+		return def
+	}
+	return reflect.DeepEqual(a.config.Aliases, b.config.Aliases) &&
+		maps.EqualFunc(a.destinations, b.destinations, func(a, b *Destination) bool { return reflect.DeepEqual(bare(a), bare(b)) })
+}
+
+// End is the queue point or publication point, which a service lacks.
+func (d *Destination) End() message.Point { return d.endPoint }
 
 // Points returns the points that d needs, in the order that a message passes them.
 func (d *Destination) Points() []Point {

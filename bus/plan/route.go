@@ -102,6 +102,8 @@ type router struct {
 	// rescuing is set for an exception. It follows only configured paths, which
 	// always end, and nothing in the message may change where.
 	rescuing bool
+	// strict is set for a message that can stay where it is, rather than become an exception.
+	strict bool
 }
 
 func (r router) arrive(t *Target, m message.Message) (message.Entry, error) {
@@ -137,7 +139,7 @@ func (r router) forward(d *Destination, m message.Message, path []string) (messa
 	if err != nil {
 		entry, stuck := r.unroutable(d, m, message.ReasonUnknown, "the next hop: "+err.Error())
 		// A temporary queue never comes back, so to wait for it would block d for good.
-		if s := (&StuckError{}); errors.Is(err, errGone) && errors.As(stuck, &s) {
+		if s := (&StuckError{}); errors.Is(err, errGone) && !r.strict && errors.As(stuck, &s) {
 			return r.Rescue(d, m, s.Exception), nil
 		}
 		return entry, stuck
@@ -157,7 +159,7 @@ func (r router) forward(d *Destination, m message.Message, path []string) (messa
 // unroutable keeps the message as it is now: mediation, if any, has succeeded.
 func (r router) unroutable(d *Destination, m message.Message, reason, detail string) (message.Entry, error) {
 	e := message.Exception{Reason: reason, Detail: detail, Point: d.endPoint, Time: time.Now()}
-	if r.rescuing {
+	if r.rescuing || r.strict {
 		return message.Entry{}, &StuckError{e}
 	}
 	return r.Except(d, m, e)

@@ -124,11 +124,13 @@ func (w *ackWatcher) ledger(key []byte) *Ledger {
 }
 
 // delivery is what an ack subject says:
-// $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<three more numbers>.
+// $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<number>.<stored>.<pending>.
 type delivery struct {
 	ledger     []byte
 	deliveries int
 	seq        uint64
+	number     uint64 // counts the consumer's deliveries
+	stored     int64  // in Unix nanoseconds
 }
 
 func parseAck(subject []byte) (d delivery, ok bool) {
@@ -150,6 +152,8 @@ func parseAck(subject []byte) (d delivery, ok bool) {
 		ledger:     subject[dots[1]+1 : dots[3]],
 		deliveries: int(wire.Number(subject[dots[3]+1 : dots[4]])),
 		seq:        wire.Number(subject[dots[4]+1 : dots[5]]),
+		number:     wire.Number(subject[dots[5]+1 : dots[6]]),
+		stored:     int64(wire.Number(subject[dots[6]+1 : dots[7]])),
 	}, true
 }
 
@@ -177,7 +181,7 @@ func (w *ackWatcher) applied(ctx context.Context, l *Ledger) error {
 }
 
 func (l *Ledger) ackSubject(d delivery) string {
-	return fmt.Sprintf("%s%s.%s.%d.%d.0.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq)
+	return fmt.Sprintf("%s%s.%s.%d.%d.%d.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq, d.number)
 }
 
 func (w *ackWatcher) heard(m *wire.Msg) {
@@ -188,7 +192,7 @@ func (w *ackWatcher) heard(m *wire.Msg) {
 	}
 	switch body := m.Body; {
 	case len(body) == 0, string(body) == ack, string(body) == "+OK", bytes.HasPrefix(body, []byte(next)):
-		l.acked(d.seq)
+		l.acked(d)
 	case bytes.HasPrefix(body, []byte(term)):
 		detail := "a consumer terminated the message"
 		if reason := bytes.TrimSpace(body[len(term):]); len(reason) > 0 {
@@ -196,6 +200,7 @@ func (w *ackWatcher) heard(m *wire.Msg) {
 		}
 		l.fail(failure{Seq: d.seq, Reason: message.ReasonTerminated, Detail: detail, Attempts: d.deliveries})
 	case bytes.HasPrefix(body, []byte(nak)):
+		l.Naked.Add(1)
 		if most := l.consumer().MaxDeliveries; most > 0 && d.deliveries >= most {
 			// JetStream would notice only when a client next pulls.
 			w.giveUp(l, d)

@@ -39,12 +39,17 @@ func newAudience(q *Queue, ledgers []*Ledger) *audience {
 
 const sharedLevel, ownLevel = ".all.", ".for."
 
-// filterSubject picks out a subscription's copies.
-func (l *Ledger) filterSubject() string {
-	if l.filter.Selector != nil {
-		return l.queue.storedSubject() + ownLevel + l.Name
+// filterSubjects pick out a subscription's copies.
+func (l *Ledger) filterSubjects() []string {
+	subjects := []string{l.queue.storedSubject() + ownLevel + l.Name}
+	if l.filter.Selector == nil {
+		subjects = append(subjects, l.queue.storedSubject()+sharedLevel+cmp.Or(l.filter.Topic, ">"))
 	}
-	return l.queue.storedSubject() + sharedLevel + cmp.Or(l.filter.Topic, ">")
+	return subjects
+}
+
+func (a *audience) find(subscription string) (int, bool) {
+	return slices.BinarySearchFunc(a.all, message.StreamName(subscription), func(l *Ledger, name string) int { return strings.Compare(l.Name, name) })
 }
 
 // place appends the copies that e needs. They are always the same, in the same
@@ -52,6 +57,12 @@ func (l *Ledger) filterSubject() string {
 func (a *audience) place(copies []storedCopy, e *message.Entry) []storedCopy {
 	if a.byTopic == nil {
 		return append(copies, storedCopy{entry: e, subject: a.ingest, readers: a.all, first: true})
+	}
+	if only, ok := e.Msg.Header.Lookup(message.HeaderSubscription); ok {
+		if i, found := a.find(string(only)); found {
+			copies = append(copies, storedCopy{entry: e, subject: a.ingest + ownLevel + a.all[i].Name, readers: a.all[i : i+1], first: true})
+		}
+		return copies
 	}
 	topic, start := e.Msg.Header.Get(message.HeaderTopic), len(copies)
 	matches := make([]int, 0, 16)
@@ -98,6 +109,10 @@ func (q *Queue) subscribe(ctx context.Context, spec plan.Point) error {
 	if len(gone) == 0 && len(kept) == len(spec.Consumers) {
 		return nil
 	}
+	v, err := q.view(ctx, "") // which also rescans, while the audience is that of the last write
+	if err != nil {
+		return err
+	}
 	for _, l := range gone {
 		q.store.acks.unwatch(l)
 		if err := q.api.DeleteConsumer(ctx, l.Name); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -111,8 +126,7 @@ func (q *Queue) subscribe(ctx context.Context, spec plan.Point) error {
 		if ledgers[i] = kept[c.Name]; ledgers[i] != nil {
 			continue
 		}
-		state := &ledgerState{Epoch: newEpoch(), Start: q.last + 1, Topic: c.Filter.Topic, Selector: c.Filter.Selector.String()}
-		var err error
+		state := &ledgerState{Epoch: newEpoch(), Start: v.last + 1, Topic: c.Filter.Topic, Selector: c.Filter.Selector.String()}
 		if ledgers[i], err = newLedger(q, c.Name, state, false); err != nil {
 			return err
 		}

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -22,6 +25,8 @@ type checkpoint struct {
 	Epoch   uint64            `json:"epoch"`
 	Last    uint64            `json:"last"`
 	Cursors map[string]cursor `json:"cursors,omitempty"`
+	Zones   []byte            `json:"zones,omitempty"`
+	Taken   []byte            `json:"taken,omitempty"` // gone, but not yet out of the stream's way; a Roaring bitmap
 	Removed bool              `json:"removed,omitempty"`
 
 	// Packed points.
@@ -122,5 +127,47 @@ func (p *point) snapshot(ctx context.Context, stopping bool) (*checkpoint, []kno
 		return nil, nil, err
 	}
 	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Clean: stopping, Cursors: maps.Clone(p.cursors)}
-	return cp, p.unsavedIDs, p.self.save(cp)
+	err := p.self.save(cp)
+	cp.Zones = p.zones.save(cp.floor())
+	return cp, p.unsavedIDs, err
+}
+
+// floor is the first message that anything in cp needs.
+func (cp *checkpoint) floor() uint64 {
+	if cp.Ledgers == nil && cp.Total > 0 {
+		return cp.Released.Seq
+	}
+	floor := cp.Last + 1
+	for _, state := range cp.Ledgers {
+		floor = min(floor, state.Floor)
+	}
+	return floor
+}
+
+func packSet(set *roaring64.Bitmap) []byte {
+	if set.IsEmpty() {
+		return nil
+	}
+	set.RunOptimize()
+	data, _ := set.ToBytes() // into memory, so it cannot fail
+	return data
+}
+
+func unpackSet(set *roaring64.Bitmap, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	if _, err := set.ReadFrom(bytes.NewReader(data)); err != nil {
+		return damaged("a checkpoint cannot be read")
+	}
+	return nil
+}
+
+func (s *Store) checkpointAll(ctx context.Context) error {
+	for _, p := range s.all() {
+		if err := p.base().checkpoint(ctx, false); err != nil {
+			return err
+		}
+	}
+	return nil
 }

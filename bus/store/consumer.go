@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waypost-bus/waypost/bus/plan"
@@ -21,6 +23,12 @@ const (
 
 // configure creates or updates the JetStream consumer, and makes it agree with the ledger.
 func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
+	l.mu.Lock()
+	old, started, clean := l.spec, l.started, l.clean
+	l.mu.Unlock()
+	if old.Filter = spec.Filter; started && old == spec {
+		return l.throttle(ctx)
+	}
 	want := jetstream.ConsumerConfig{
 		Durable: l.Name, AckPolicy: jetstream.AckExplicitPolicy, AckWait: spec.AckWait,
 		MaxDeliver: spec.MaxDeliveries, MaxAckPending: MaxUnacked, MaxWaiting: maxPulls,
@@ -32,7 +40,7 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 		want.MaxAckPending = 1
 	}
 	if l.start > 0 {
-		want.DeliverPolicy, want.OptStartSeq, want.FilterSubject = jetstream.DeliverByStartSequencePolicy, l.start, l.filterSubject()
+		want.DeliverPolicy, want.OptStartSeq, want.FilterSubjects = jetstream.DeliverByStartSequencePolicy, l.start, l.filterSubjects()
 	}
 	api := l.queue.api
 	c, err := api.Consumer(ctx, l.Name)
@@ -44,14 +52,17 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	if err != nil {
 		return fmt.Errorf("consumer %s: %w", l.Name, err)
 	}
-	info := c.CachedInfo()
 	l.mu.Lock()
-	l.spec, l.paused = spec, info.Paused
-	clean := l.clean
+	l.spec = spec
 	l.mu.Unlock()
-	l.queue.store.acks.watch(l)
-	if err := l.restore(ctx, info, clean); err != nil {
-		return err
+	if !started {
+		l.queue.store.acks.watch(l)
+		if err := l.restore(ctx, c.CachedInfo(), clean); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		l.started = true
+		l.mu.Unlock()
 	}
 	return l.throttle(ctx)
 }
@@ -68,24 +79,15 @@ func (l *Ledger) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 	return c.CachedInfo(), nil
 }
 
-// Locked counts the messages that are delivered and not yet acked.
-func (l *Ledger) Locked(ctx context.Context) (int, error) {
-	if l.Depth() == 0 {
-		return 0, nil
-	}
-	info, err := l.info(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return info.NumAckPending, nil
-}
-
 // restore makes JetStream deliver exactly the ledger's open messages. After a
 // crash the two were saved at different instants, and JetStream cannot say
 // whether a message that it has let go was acked or failed. So the consumer is
 // wound back to the first open message, and the bus acks what it knows is done.
 func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clean bool) error {
 	q := l.queue
+	l.pausing.Lock()
+	defer l.pausing.Unlock()
+	l.paused = info.Paused
 	q.writing.Lock()
 	l.mu.Lock()
 	first := l.firstOpen(q.last + 1)
@@ -109,14 +111,21 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 		if _, err := q.api.ResumeConsumer(ctx, l.Name); err != nil {
 			return err
 		}
-		l.mu.Lock()
 		l.paused = false
-		l.mu.Unlock()
 	}
-	if _, err := q.api.ResetConsumerToSequence(ctx, l.Name, max(first, l.start)); err != nil {
-		return fmt.Errorf("reset consumer %s: %w", l.Name, err)
+	if err := l.reset(ctx, first); err != nil {
+		return err
 	}
 	return l.skipSettled(ctx, replay)
+}
+
+// reset makes JetStream forget all deliveries, and go on from seq.
+func (l *Ledger) reset(ctx context.Context, seq uint64) error {
+	l.setUnlocked(unlocked{})
+	if _, err := l.queue.api.ResetConsumerToSequence(ctx, l.Name, max(seq, l.start)); err != nil {
+		return fmt.Errorf("reset consumer %s: %w", l.Name, err)
+	}
+	return nil
 }
 
 // skipSettled pulls n messages. It acks the settled ones, and at the end naks the
@@ -124,6 +133,7 @@ func (l *Ledger) restore(ctx context.Context, info *jetstream.ConsumerInfo, clea
 func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 	acks := l.queue.store.acks
 	var open []string
+	free := unlocked{seqs: roaring64.New()}
 	for n > 0 {
 		batch, got := min(n, GroupCount), uint64(0)
 		request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, 64<<20, pullWait)
@@ -135,8 +145,9 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 			l.mu.Lock()
 			isOpen := l.open.Contains(a.seq)
 			l.mu.Unlock()
-			if isOpen {
+			if free.asOf = a.number; isOpen {
 				open = append(open, string(m.Reply))
+				free.seqs.Add(a.seq)
 			} else {
 				acks.tell(string(m.Reply), "", ack)
 			}
@@ -154,6 +165,7 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 	for _, subject := range open {
 		acks.tell(subject, "", nak)
 	}
+	l.setUnlocked(free)
 	// Or a client could pull newer messages ahead of these.
 	return acks.applied(ctx, l)
 }

@@ -2,22 +2,17 @@ package store
 
 import (
 	"context"
-	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
 	expirySlot = 100 * time.Millisecond
-	// Deleting a message costs an fsync, so a patrol deletes only so many, and
-	// more than a few at the head of a point are purged instead.
+	// Deleting a message costs an fsync, so a patrol deletes only so many.
 	deletesAtOnce = 1000
-	fewDeletes    = 32
 )
 
 // expiries is when a point's messages expire. JetStream's own time to live would
@@ -26,9 +21,6 @@ type expiries struct {
 	mu        sync.Mutex
 	slots     []expiry // by time
 	unindexed bool     // messages from before the start may expire too
-
-	removing sync.Mutex
-	doomed   roaring64.Bitmap // expired, and still in the stream
 }
 
 type expiry struct {
@@ -99,69 +91,16 @@ func (q *Queue) indexExpiries(ctx context.Context) error {
 
 // expire takes expired messages off the ledgers, and then out of the stream.
 func (q *Queue) expire(ctx context.Context) error {
-	e := &q.expiries
-	e.removing.Lock()
-	defer e.removing.Unlock()
-	if due := e.due(); due != nil {
-		for _, l := range q.Ledgers() {
-			e.doomed.Or(l.expire(due))
-		}
+	if due := q.expiries.due(); due != nil {
+		q.writing.Lock()
 		q.touch()
+		for _, l := range q.Ledgers() {
+			gone := l.closeAll(due)
+			l.Expired.Add(gone.GetCardinality())
+			q.doomed.add(gone)
+		}
+		q.writing.Unlock()
 		q.changed.Notify()
 	}
-	if e.doomed.IsEmpty() {
-		return nil
-	}
-	if err := q.checkpoint(ctx, false); err != nil {
-		return err
-	}
-	return q.removeDoomed(ctx)
-}
-
-func (q *Queue) removeDoomed(ctx context.Context) error {
-	q.saving.Lock()
-	defer q.saving.Unlock()
-	doomed, cp := &q.expiries.doomed, q.saved
-	if floor := cp.floor(); doomed.Rank(floor-1) > fewDeletes {
-		if err := q.purgeAndNak(ctx, floor, cp); err != nil {
-			return err
-		}
-	}
-	doomed.RemoveRange(0, q.first)
-	for _, state := range cp.Ledgers {
-		for _, f := range state.Failures { // for another subscription, so it must stay
-			doomed.Remove(f.Seq)
-		}
-	}
-	for n := 0; n < deletesAtOnce && !doomed.IsEmpty() && doomed.Minimum() <= cp.Last; n++ {
-		seq := doomed.Minimum()
-		if err := q.api.DeleteMsg(ctx, seq); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
-			return err
-		}
-		doomed.Remove(seq)
-		for _, l := range q.Ledgers() {
-			l.deleted(seq)
-		}
-	}
-	return nil
-}
-
-// expire closes the open messages among seqs, and returns them.
-func (l *Ledger) expire(seqs *roaring64.Bitmap) *roaring64.Bitmap {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	gone := roaring64.And(l.open, seqs)
-	l.open.AndNot(gone)
-	l.settled.Or(gone)
-	l.count -= int(gone.GetCardinality())
-	l.Expired.Add(gone.GetCardinality())
-	maps.DeleteFunc(l.naks, func(seq uint64, _ string) bool { return gone.Contains(seq) })
-	return gone
-}
-
-// deleted keeps restore from expecting a message that is no longer there.
-func (l *Ledger) deleted(seq uint64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.settled.Remove(seq)
+	return q.removeDoomed(ctx, deletesAtOnce)
 }

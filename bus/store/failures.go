@@ -94,12 +94,15 @@ func (f *Failures) Release(through message.Position) {
 	}
 }
 
-// throttle pauses the consumer while its failures pile up, or receiving is not allowed.
+// throttle pauses the consumer while its failures pile up, receiving is not
+// allowed, or messages are being taken from it.
 func (l *Ledger) throttle(ctx context.Context) error {
+	l.pausing.Lock()
+	defer l.pausing.Unlock()
 	l.mu.Lock()
-	pause, paused := l.spec.Paused || len(l.failures) >= maxFailures, l.paused
+	pause, started := l.spec.Paused || len(l.failures) >= maxFailures || l.claimed != nil, l.started
 	l.mu.Unlock()
-	if pause == paused {
+	if pause == l.paused || !started {
 		return nil
 	}
 	until := time.Time{}
@@ -109,8 +112,6 @@ func (l *Ledger) throttle(ctx context.Context) error {
 	if _, err := l.queue.api.PauseConsumer(ctx, l.Name, until); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.paused = pause
 	return nil
 }

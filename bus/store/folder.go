@@ -72,6 +72,11 @@ func writeDurably(path string, text []byte) error {
 	if err := os.WriteFile(temp, text, 0o600); err != nil {
 		return err
 	}
+	return RenameDurably(temp, path)
+}
+
+// RenameDurably returns once the file is on disk under its new name.
+func RenameDurably(temp, path string) error {
 	if err := syncPath(temp, os.O_WRONLY); err != nil {
 		return err
 	}

@@ -74,15 +74,7 @@ func openIDs(ctx context.Context, s *Store, window time.Duration) (*idTable, err
 		return nil, err
 	}
 	t := &idTable{stream: st, window: window.Milliseconds(), limit: MaxIDs, claimed: map[message.Key]struct{}{}}
-	return t, st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error {
-		if len(m.Body)%idSize != 0 {
-			return damaged("message %d of %s cannot be read", m.seq, idStream)
-		}
-		for b := range slices.Chunk(m.Body, idSize) {
-			t.add(knownID{id: message.ID(b), number: binary.BigEndian.Uint64(b[len(message.ID{}):])})
-		}
-		return nil
-	})
+	return t, st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error { return t.addPacked(m.Body) })
 }
 
 // claim looks an id up. If it is new and take is set, the caller must add or unclaim it.
@@ -168,6 +160,25 @@ func (t *idTable) save(ctx context.Context, ids []knownID) error {
 		if err := t.put(ctx, idSubject, nil, body); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// clear forgets every id.
+func (t *idTable) clear(ctx context.Context) error {
+	t.mu.Lock()
+	t.gens = nil
+	t.mu.Unlock()
+	return t.api.Purge(ctx)
+}
+
+// addPacked takes in what save wrote.
+func (t *idTable) addPacked(ids []byte) error {
+	if len(ids)%idSize != 0 {
+		return damaged("a message of %s cannot be read", idStream)
+	}
+	for b := range slices.Chunk(ids, idSize) {
+		t.add(knownID{id: message.ID(b), number: binary.BigEndian.Uint64(b[len(message.ID{}):])})
 	}
 	return nil
 }

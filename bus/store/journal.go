@@ -6,6 +6,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
@@ -28,24 +31,30 @@ type Journal struct {
 	lanes   map[message.Point]*Lane
 	waiting int
 	end     message.Position // of the last record seen
-	held    []record         // the unreleased ones, without their entries
+	held    []heldRecord     // the unreleased ones
 	bytes   int
+}
+
+type heldRecord struct {
+	seq           uint64
+	size, entries int
+	at            time.Time
 }
 
 func (j *Journal) load(cp *checkpoint) (uint64, error) {
 	j.lanes, j.added = map[message.Point]*Lane{}, j.add
-	j.total, j.released, j.large = cp.Total, cp.Released, true
 	for to, done := range cp.Lanes {
 		j.lane(to).done = done
 	}
 	// Lanes are rebuilt from every record that is not released.
-	return max(cp.Released.Seq, 1), nil
+	return max(cp.Released.Seq, 1), j.loadCounts(cp)
 }
 
 func (j *Journal) save(cp *checkpoint) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	cp.Total, cp.Released, cp.Lanes = j.total, j.released, map[message.Point]message.Position{}
+	j.saveCounts(cp)
+	cp.Lanes = map[message.Point]message.Position{}
 	for to, lane := range j.lanes {
 		if lane.done.After(j.released) {
 			cp.Lanes[to] = lane.done
@@ -70,13 +79,13 @@ func (j *Journal) add(r record) {
 		if lane == nil || lane.To != e.To {
 			lane = j.lane(e.To)
 		}
-		if e.Pos.After(lane.done) {
+		if e.Pos.After(lane.done) && !j.taken.Contains(e.Pos.Index) {
 			lane.waiting = append(lane.waiting, e.Pos)
 			j.waiting++
 		}
 	}
 	j.end, j.bytes = message.Position{Seq: r.seq, Index: r.end()}, j.bytes+r.size
-	j.held = append(j.held, record{seq: r.seq, size: r.size})
+	j.held = append(j.held, heldRecord{r.seq, r.size, len(r.Entries), r.at})
 	j.releaseDelivered()
 }
 
@@ -91,6 +100,7 @@ func (j *Journal) releaseDelivered() {
 	j.release(through)
 	for len(j.held) > 0 && (j.held[0].seq < through.Seq || j.waiting == 0) {
 		j.bytes -= j.held[0].size
+		j.traffic.Waits.Add(time.Since(j.held[0].at), j.held[0].entries)
 		j.held = j.held[1:]
 	}
 }
@@ -107,6 +117,29 @@ func (j *Journal) sources() (sources []flow.Source) {
 		sources = append(sources, lane)
 	}
 	return sources
+}
+
+func (j *Journal) look(v *view, _ string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	v.first = j.released.Seq
+	for _, lane := range j.lanes {
+		for _, pos := range lane.waiting {
+			v.waiting.Add(pos.Index)
+		}
+	}
+}
+
+func (j *Journal) drop(_ string, taken *roaring64.Bitmap) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.taken.Or(taken)
+	j.waiting = 0
+	for _, lane := range j.lanes {
+		lane.waiting = slices.DeleteFunc(slices.Clone(lane.waiting), func(pos message.Position) bool { return taken.Contains(pos.Index) })
+		j.waiting += len(lane.waiting)
+	}
+	j.releaseDelivered()
 }
 
 // Depth implements Point.

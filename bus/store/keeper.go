@@ -59,6 +59,9 @@ func (k *keeper) run(ctx context.Context) error {
 		for _, p := range points {
 			p.watched.Store(false)
 			again, failure := p.upkeep(ctx)
+			if failure != nil && p.isRemoved() {
+				continue
+			}
 			if again || failure != nil {
 				k.watch(p)
 			}
@@ -79,7 +82,7 @@ func (k *keeper) stop() {
 
 // upkeep reports whether the point needs another visit even if it stays as it is.
 func (p *point) upkeep(ctx context.Context) (again bool, err error) {
-	if err := p.checkpoint(ctx, false); err != nil || p.store.Point(p.name) != p.self {
+	if err := p.checkpoint(ctx, false); err != nil || p.isRemoved() {
 		return false, err
 	}
 	if q, ok := p.self.(*Queue); ok {
@@ -94,7 +97,8 @@ func (p *point) upkeep(ctx context.Context) (again bool, err error) {
 	if p.trimmed == p.saved {
 		return false, nil
 	}
-	if time.Since(p.trimmedAt) < trimEvery && p.untrimmed.Load() < trimBytes {
+	early := time.Since(p.trimmedAt) < trimEvery || p.Tailed()
+	if early && p.untrimmed.Load() < trimBytes || p.store.Frozen() {
 		return true, nil
 	}
 	if err := p.self.trim(ctx, p.saved); err != nil {

@@ -1,7 +1,7 @@
 package store
 
 import (
-	"bytes"
+	"cmp"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -21,6 +21,9 @@ type Ledger struct {
 	Name string
 	// Expired counts the messages whose time to live ran out while they were open.
 	Expired atomic.Uint64
+	// Outcomes of deliveries.
+	Acked, Naked, Exceptions atomic.Uint64
+	Traffic                  Traffic
 
 	queue  *Queue
 	epoch  uint64
@@ -37,7 +40,13 @@ type Ledger struct {
 	numbered uint64            // failures ever
 	naks     map[uint64]string // open messages that wait for redelivery, with their ack subjects
 	clean    bool              // as loaded: nothing has been missed
-	paused   bool
+	started  bool              // JetStream's consumer has been made to agree
+	claimed  *roaring64.Bitmap // being taken, so the consumer is paused; or nil
+	late     []failure         // of claimed messages
+	unlocked unlocked
+
+	pausing sync.Mutex // guards paused
+	paused  bool
 
 	sweepAt time.Time // used by the patrol alone
 }
@@ -80,16 +89,9 @@ func newLedger(q *Queue, name string, state *ledgerState, clean bool) (*Ledger, 
 	if l.filter.Selector, err = selector.Compile(state.Selector); err != nil {
 		return nil, damaged("the selector of consumer %s cannot be read", name)
 	}
-	for set, data := range map[*roaring64.Bitmap][]byte{l.open: state.Open, l.settled: state.Settled} {
-		if len(data) == 0 {
-			continue
-		}
-		if _, err := set.ReadFrom(bytes.NewReader(data)); err != nil {
-			return nil, damaged("the ledger of consumer %s cannot be read", name)
-		}
-	}
+	err = cmp.Or(unpackSet(l.open, state.Open), unpackSet(l.settled, state.Settled))
 	l.count = int(l.open.GetCardinality())
-	return l, nil
+	return l, err
 }
 
 // firstOpen is the oldest open message, or next if there is none. mu is held.
@@ -101,7 +103,7 @@ func (l *Ledger) firstOpen(next uint64) uint64 {
 }
 
 // state needs the queue's writing held.
-func (l *Ledger) state(stopping bool) (s *ledgerState, err error) {
+func (l *Ledger) state(stopping bool) (s *ledgerState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s = &ledgerState{Epoch: l.epoch, Floor: l.firstOpen(l.queue.last + 1), Failures: l.failures, Numbered: l.numbered}
@@ -113,16 +115,8 @@ func (l *Ledger) state(stopping bool) (s *ledgerState, err error) {
 	for _, f := range l.failures {
 		s.Floor = min(s.Floor, f.Seq)
 	}
-	for set, into := range map[*roaring64.Bitmap]*[]byte{l.open: &s.Open, l.settled: &s.Settled} {
-		if set.IsEmpty() {
-			continue
-		}
-		set.RunOptimize()
-		if *into, err = set.ToBytes(); err != nil {
-			return nil, err
-		}
-	}
-	return s, nil
+	s.Open, s.Settled = packSet(l.open), packSet(l.settled)
+	return s
 }
 
 // Depth counts the messages that are waiting, delivered but not acked, or
@@ -149,6 +143,9 @@ func (l *Ledger) enter(first, last uint64) {
 		l.open.AddRange(first, last+1)
 	}
 	l.count += int(last - first + 1)
+	if l.started {
+		l.Traffic.Entered.Add(last - first + 1)
+	}
 }
 
 // withdraw takes back the messages from seq on, which were not stored after all.
@@ -173,11 +170,25 @@ func (l *Ledger) close(seq uint64) bool {
 	return true
 }
 
-func (l *Ledger) acked(seq uint64) {
+// closeAll closes the open messages among seqs, and returns them.
+func (l *Ledger) closeAll(seqs *roaring64.Bitmap) *roaring64.Bitmap {
 	l.mu.Lock()
-	closed := l.close(seq)
+	defer l.mu.Unlock()
+	gone := roaring64.And(l.open, seqs)
+	l.open.AndNot(gone)
+	l.settled.Or(gone)
+	l.count -= int(gone.GetCardinality())
+	maps.DeleteFunc(l.naks, func(seq uint64, _ string) bool { return gone.Contains(seq) })
+	return gone
+}
+
+func (l *Ledger) acked(d delivery) {
+	l.mu.Lock()
+	closed := l.close(d.seq)
 	l.mu.Unlock()
 	if closed {
+		l.Acked.Add(1)
+		l.Traffic.Waits.Add(time.Duration(time.Now().UnixNano()-d.stored), 1)
 		l.queue.touch()
 		l.queue.changed.Notify()
 	}
@@ -185,8 +196,14 @@ func (l *Ledger) acked(seq uint64) {
 
 func (l *Ledger) fail(f failure) {
 	l.mu.Lock()
+	if l.claimed != nil && l.claimed.Contains(f.Seq) {
+		l.late = append(l.late, f)
+		l.mu.Unlock()
+		return
+	}
 	closed := l.close(f.Seq)
 	if closed {
+		l.Exceptions.Add(1)
 		l.numbered++
 		f.Index, f.Time = l.numbered, time.Now()
 		l.failures = append(l.failures, f)

@@ -5,6 +5,9 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -29,6 +32,8 @@ type packed struct {
 	mu         sync.Mutex
 	total      uint64 // entries ever stored
 	released   message.Position
+	taken      roaring64.Bitmap // the indexes after released that were moved or discarded
+	lastSeq    uint64
 	cache      []record // by sequence, with gaps
 	cacheBytes int
 }
@@ -37,16 +42,17 @@ type record struct {
 	message.Record
 	seq  uint64
 	size int
+	at   time.Time // when it was stored
 }
 
 func (r record) end() uint64 { return r.First + uint64(len(r.Entries)) - 1 }
 
-func unpack(seq uint64, data []byte) (record, error) {
-	r, err := message.Unpack(seq, data)
+func unpack(m stored) (record, error) {
+	r, err := message.Unpack(m.seq, m.Body)
 	if err != nil {
-		return record{}, damaged("record %d cannot be read", seq)
+		return record{}, damaged("record %d cannot be read", m.seq)
 	}
-	return record{Record: r, seq: seq, size: len(data) + entryOverhead*(1+len(r.Entries))}, nil
+	return record{Record: r, seq: m.seq, size: len(m.Body) + entryOverhead*(1+len(r.Entries)), at: m.at}, nil
 }
 
 func (p *packed) subject() string { return wire.Ingest + string(p.name) }
@@ -55,17 +61,20 @@ func (p *packed) streamConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{Subjects: []string{p.subject()}}
 }
 
-func (p *packed) save(cp *checkpoint) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	cp.Total, cp.Released = p.total, p.released
-	return nil
+func (p *packed) loadCounts(cp *checkpoint) error {
+	p.total, p.released, p.lastSeq, p.large = cp.Total, cp.Released, cp.Last, true
+	return unpackSet(&p.taken, cp.Taken)
+}
+
+// saveCounts needs mu held.
+func (p *packed) saveCounts(cp *checkpoint) {
+	cp.Total, cp.Released, cp.Taken = p.total, p.released, packSet(&p.taken)
 }
 
 func (p *packed) rescanned(context.Context) error { return nil }
 
 func (p *packed) replay(m stored) error {
-	r, err := unpack(m.seq, m.Body)
+	r, err := unpack(m)
 	if err != nil {
 		return err
 	}
@@ -89,7 +98,10 @@ func (p *packed) replay(m stored) error {
 }
 
 func (p *packed) count(r record) {
-	if p.total = max(p.total, r.end()); p.added != nil {
+	for i := range r.Entries {
+		p.zones.add(r.seq, r.Entries[i].Msg)
+	}
+	if p.total, p.lastSeq = max(p.total, r.end()), r.seq; p.added != nil {
 		p.added(r)
 	}
 }
@@ -112,13 +124,14 @@ func (p *packed) writeRecord(ctx context.Context, content message.Record) (recor
 	}
 	p.last++
 	p.untrimmed.Add(int64(len(data)))
-	r, err := unpack(p.last, data)
+	r, err := unpack(stored{seq: p.last, Message: message.Message{Body: data}, at: time.Now()})
 	if err != nil {
 		return record{}, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.count(r)
+	p.traffic.Entered.Add(uint64(len(r.Entries)))
 	if len(r.Entries) > 0 && p.cacheBytes < cachePerPoint && p.store.cached.Load() < cachePerStore {
 		p.cache = append(p.cache, r)
 		p.addCached(r.size)
@@ -136,7 +149,9 @@ func (p *packed) release(through message.Position) {
 	if through.Index < p.released.Index || through.Seq < p.released.Seq {
 		return
 	}
-	p.released = through
+	if p.released = through; !p.taken.IsEmpty() {
+		p.taken.RemoveRange(0, through.Index+1)
+	}
 	for len(p.cache) > 0 && p.cache[0].end() <= through.Index {
 		p.addCached(-p.cache[0].size)
 		p.cache[0] = record{}
@@ -145,7 +160,16 @@ func (p *packed) release(through message.Position) {
 }
 
 // records returns the record at seq and some that follow it, about maxBytes in all.
-func (p *packed) records(ctx context.Context, seq uint64, maxBytes int) (records []record, err error) {
+func (p *packed) records(ctx context.Context, seq uint64, maxBytes int) ([]record, error) {
+	records, err := p.recordsFrom(ctx, seq, GroupCount, maxBytes)
+	if err == nil && (len(records) == 0 || records[0].seq != seq) {
+		err = damaged("record %d of %s is missing", seq, p.name)
+	}
+	return records, err
+}
+
+// recordsFrom is records for a reader that a purge may overtake.
+func (p *packed) recordsFrom(ctx context.Context, seq uint64, count, maxBytes int) (records []record, err error) {
 	p.mu.Lock()
 	i, found := slices.BinarySearchFunc(p.cache, seq, func(r record, seq uint64) int { return cmp.Compare(r.seq, seq) })
 	for left := maxBytes; found && left > 0; i++ {
@@ -157,15 +181,43 @@ func (p *packed) records(ctx context.Context, seq uint64, maxBytes int) (records
 	if len(records) > 0 {
 		return records, nil
 	}
-	_, err = p.fetch(ctx, seq, GroupCount, maxBytes, func(m stored) error {
-		r, err := unpack(m.seq, m.Body) // a large fetch makes a new body each time
+	_, err = p.fetch(ctx, seq, count, maxBytes, func(m stored) error {
+		r, err := unpack(m) // a large fetch makes a new body each time
 		records = append(records, r)
 		return err
 	})
-	if err == nil && (len(records) == 0 || records[0].seq != seq) {
-		err = damaged("record %d of %s is missing", seq, p.name)
-	}
 	return records, err
+}
+
+func (p *packed) read(ctx context.Context, seq uint64, count int, visit func(Held)) (next uint64, err error) {
+	records, err := p.recordsFrom(ctx, seq, count, browseBytes)
+	for _, r := range records {
+		for _, e := range r.Entries {
+			visit(Held{Entry: e, stored: stored{at: r.at}})
+		}
+		next = r.seq + 1
+	}
+	return next, err
+}
+
+// claim has nothing to hold back, since the point's flows are stopped.
+func (p *packed) claim(ctx context.Context, t *taking) error {
+	v, err := p.view(ctx, "")
+	t.keep(func(e message.Entry) bool { return err == nil && v.waiting.Contains(e.Pos.Index) })
+	return err
+}
+
+func (p *packed) unclaim(context.Context, *taking) error { return nil }
+
+// entries needs writing held.
+func (p *packed) entries() uint64 { return p.total }
+
+// forget gives back the share of the store's memory that a removed point had.
+func (p *packed) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.addCached(-p.cacheBytes)
+	p.cache = nil
 }
 
 func (p *packed) trim(ctx context.Context, cp *checkpoint) error {

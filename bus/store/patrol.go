@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,9 +17,12 @@ func (s *Store) patrol(ctx context.Context) error {
 	for flow.Sleep(ctx, patrolEvery) == nil {
 		var errs []error
 		for _, q := range s.queues() {
-			errs = append(errs, q.expire(ctx))
+			err := q.expire(ctx)
 			for _, l := range q.Ledgers() {
-				errs = append(errs, l.sweep(ctx))
+				err = cmp.Or(err, l.sweep(ctx))
+			}
+			if err != nil && !q.isRemoved() {
+				errs = append(errs, err)
 			}
 		}
 		if err := errors.Join(errs...); err != nil {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +11,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/server"
+	"github.com/waypost-bus/waypost/internal/histogram"
 )
 
 // The most that one write takes. A single larger message goes alone.
@@ -38,6 +42,8 @@ type Point interface {
 	Depth() int
 	// Limit is the point's max_messages.
 	Limit() int
+	// Traffic counts what has passed since the start.
+	Traffic() *Traffic
 
 	base() *point
 	streamConfig() jetstream.StreamConfig
@@ -59,6 +65,25 @@ type Point interface {
 	trim(ctx context.Context, cp *checkpoint) error
 	// sources are the ways that messages leave here inside the bus.
 	sources() []flow.Source
+
+	// look adds what waits now to a view. writing is held.
+	look(v *view, subscription string)
+	// read gives visit what up to count stored messages from seq on hold, and
+	// returns the sequence after them, or 0 if there was none.
+	read(ctx context.Context, seq uint64, count int, visit func(Held)) (next uint64, err error)
+	// claim leaves in t the entries that can be taken, and keeps them from consumers until unclaim.
+	claim(ctx context.Context, t *taking) error
+	// drop takes messages out for good. writing is held.
+	drop(subscription string, taken *roaring64.Bitmap)
+	// unclaim ends a claim, once a checkpoint covers what was dropped.
+	unclaim(ctx context.Context, t *taking) error
+}
+
+// Traffic is what has passed through a point, or through one consumer's part of it.
+type Traffic struct {
+	Entered atomic.Uint64
+	// Waits are the times from being stored to being acked or handed on.
+	Waits histogram.Histogram
 }
 
 // point is what every kind of point shares.
@@ -71,12 +96,17 @@ type point struct {
 	memory  bool // so nothing about it is saved
 	limit   atomic.Int64
 	changed flow.Signal
+	traffic Traffic
+	tailed  atomic.Int64         // when a tail last looked, in Unix nanoseconds
+	head    atomic.Pointer[Held] // what Oldest last read
+	failure flow.Trouble         // of the last write
 
 	writing    sync.Mutex // held across a write or scan; guards the next group
 	last       uint64
 	stale      bool // a write failed, so the stream may hold more than is known here
 	removed    bool
 	cursors    map[string]cursor
+	zones      zones
 	unsavedIDs []knownID
 	doubtful   []message.ID // of a failed write; claimed until a scan shows whether they were stored
 
@@ -96,7 +126,9 @@ func newEpoch() uint64 { return rand.Uint64()>>16 | 1 }
 
 func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point) (err error) {
 	p.store, p.self, p.name, p.cursors = s, self, spec.Name, map[string]cursor{}
+	s.mu.RLock()
 	cp := s.checkpoints.loaded[p.name]
+	s.mu.RUnlock()
 	config := self.streamConfig()
 	if p.memory = spec.Memory; p.memory {
 		config.Storage = jetstream.MemoryStorage
@@ -121,7 +153,7 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 		p.advance(message.SourceID{Name: name, Epoch: c.Epoch}, c.Position)
 	}
 	from, err := self.load(cp)
-	if err != nil {
+	if err = cmp.Or(err, p.zones.load(cp)); err != nil {
 		return err
 	}
 	p.last, p.first, p.saved, p.trimmedAt = from-1, info.State.FirstSeq, cp, time.Now()
@@ -134,17 +166,24 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 	return nil
 }
 
+// Traffic implements Point.
+func (p *point) Traffic() *Traffic { return &p.traffic }
+
 func (p *point) configure(_ context.Context, spec plan.Point) error {
 	p.limit.Store(int64(spec.MaxMessages))
 	p.changed.Notify()
-	if p.unsaved.Load() || p.first < p.last {
-		p.store.keeper.watch(p)
-	}
+	p.store.keeper.watch(p)
 	return nil
 }
 
 // Limit implements Point.
 func (p *point) Limit() int { return int(p.limit.Load()) }
+
+func (p *point) isRemoved() bool {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	return p.removed
+}
 
 // refresh finds out what a failed write stored. writing is held.
 func (p *point) refresh(ctx context.Context) error {
@@ -264,10 +303,11 @@ func (p *point) commit(from message.SourceID, through message.Position, write fu
 	}
 	if err := write(); err != nil {
 		p.stale = true
+		p.failure.Set(err.Error())
 		p.touch() // the keeper rescans it, if nothing else does
 		return err
 	}
-	if from.Name != "" {
+	if p.failure.Clear(); from.Name != "" {
 		p.advance(from, through)
 	}
 	p.touch()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -26,6 +27,7 @@ type Queue struct {
 
 	audience atomic.Pointer[audience] // replaced with writing held
 	expiries expiries
+	doomed   doomed
 	crowded  atomic.Bool
 
 	// Guarded by writing.
@@ -84,17 +86,15 @@ func (q *Queue) load(cp *checkpoint) (uint64, error) {
 		}
 	}
 	q.audience.Store(newAudience(q, ledgers))
-	return cp.Last + 1, nil
+	return cp.Last + 1, unpackSet(&q.doomed.seqs, cp.Taken)
 }
 
 func (q *Queue) save(cp *checkpoint) error {
 	cp.Run, cp.Expiring, cp.Ledgers = q.run, q.expiries.any(), map[string]*ledgerState{}
+	cp.Taken = q.doomed.pack()
 	size := 0
 	for _, l := range q.Ledgers() {
-		state, err := l.state(cp.Clean)
-		if err != nil {
-			return err
-		}
+		state := l.state(cp.Clean)
 		cp.Ledgers[l.Name], size = state, size+len(state.Open)+len(state.Settled)
 	}
 	if q.crowded.Swap(size > maxLedgerBytes) {
@@ -104,15 +104,18 @@ func (q *Queue) save(cp *checkpoint) error {
 }
 
 func (q *Queue) configure(ctx context.Context, spec plan.Point) error {
-	err := q.subscribe(ctx, spec)
+	err, first := q.subscribe(ctx, spec), q.Limit() == 0
 	if err == nil {
 		q.writing.Lock()
 		q.spec = spec
 		err = q.hold(q.Depth() > 0)
 		q.writing.Unlock()
 	}
-	if err == nil {
+	if err == nil && first {
 		err = q.indexExpiries(ctx)
+	}
+	if err == nil && first {
+		err = q.removeDoomed(ctx, math.MaxInt)
 	}
 	if err == nil {
 		ledgers, _ := q.sortLedgers(spec)
@@ -141,6 +144,18 @@ func (q *Queue) sources() (sources []flow.Source) {
 		sources = append(sources, l.Failures(nil))
 	}
 	return sources
+}
+
+// chosen returns one subscription's ledger, or for "" all ledgers.
+func (q *Queue) chosen(subscription string) []*Ledger {
+	a := q.audience.Load()
+	if subscription == "" {
+		return a.all
+	}
+	if i, found := a.find(subscription); found {
+		return a.all[i : i+1]
+	}
+	return nil
 }
 
 // Depth implements Point. It is that of the consumer that is furthest behind.

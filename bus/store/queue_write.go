@@ -48,13 +48,13 @@ func (q *Queue) write(ctx context.Context, from message.SourceID, entries []mess
 	if q.Expired.Add(uint64(len(expired))); len(copies) > 0 {
 		q.run = from.Name
 	}
-	if q.spec.Live {
+	if q.traffic.Entered.Add(uint64(len(entries))); q.spec.Live && from.Name != restoreSource {
 		// Live subscribers get a message at most once, so a failure here is not the write's.
 		_ = q.conn.Send(func(w *wire.Writer) {
 			for i := range entries {
 				if m := &entries[i].Msg; len(expired) > 0 && expired[0] == i {
 					expired = expired[1:]
-				} else {
+				} else if _, forOne := m.Header.Lookup(message.HeaderSubscription); !forOne {
 					w.Publish(message.Address{Name: q.name.Destination(), Topic: m.Header.Get(message.HeaderTopic)}.Live(), "", m.Body, m.Header)
 				}
 			}
@@ -84,12 +84,17 @@ func (q *Queue) writeCopies(ctx context.Context, from message.SourceID, copies [
 		q.untrimmed.Add(int64(size))
 		for _, c := range copies[:n] {
 			last++
-			q.expiries.add(last, c.entry.Msg.Expiry())
+			q.index(last, c.entry.Msg)
 		}
 		copies = copies[n:]
 	}
 	q.last = last
 	return nil
+}
+
+func (q *Queue) index(seq uint64, m message.Message) {
+	q.expiries.add(seq, m.Expiry())
+	q.zones.add(seq, m)
 }
 
 // sendCopies publishes one write. Outside a batch each message expects the one
@@ -158,7 +163,7 @@ func (q *Queue) replay(m stored) error {
 		}
 	}
 	q.enter(m.seq, q.owed[:1])
-	q.expiries.add(m.seq, m.Expiry())
+	q.index(m.seq, m.Message)
 	if q.owed = q.owed[1:]; !first {
 		return nil
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,42 +12,51 @@ import (
 	"github.com/waypost-bus/waypost/bus/plan"
 )
 
-// Reconcile opens the wanted points, creating those that are new, and removes
-// all others. It refuses to remove one that messages wait at or for, unless
-// discard is set. Clients and flows must not be running.
-func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point, discard bool) error {
+// Recover opens every stored point, and finishes what a crash interrupted.
+// Clients must not be admitted until Reconcile has followed.
+func (s *Store) Recover(ctx context.Context) error {
 	stored, err := s.storedPoints(ctx)
 	if err != nil {
 		return err
 	}
-	keep := make(map[message.Point]bool, len(wanted))
-	for _, spec := range wanted {
-		keep[spec.Name] = !spec.Memory // what is found at a start is on disk
+	if err := each(ctx, stored, s.openPoint); err != nil {
+		return err
 	}
-	unwanted := slices.DeleteFunc(slices.Clone(stored), func(spec plan.Point) bool { return keep[spec.Name] })
+	if err := s.recoverMove(ctx); err != nil {
+		return err
+	}
+	return s.Settle(ctx)
+}
 
-	// The old points first: a refusal must leave the store as it was.
-	if err := s.openAll(ctx, stored); err != nil {
-		return err
+// Prepare creates the wanted points that do not exist, which is the slow part of
+// Reconcile, while flows may still run. undo removes them again.
+func (s *Store) Prepare(ctx context.Context, wanted []plan.Point) (undo func(context.Context) error, err error) {
+	fresh := slices.DeleteFunc(slices.Clone(wanted), func(spec plan.Point) bool { return s.Point(spec.Name) != nil })
+	undo = func(ctx context.Context) error {
+		return each(ctx, fresh, func(ctx context.Context, spec plan.Point) error { return s.removePoint(ctx, spec.Name) })
 	}
-	if err := s.settle(ctx); err != nil {
-		return err
-	}
-	if !discard {
-		if err := errors.Join(s.checkEmpty(unwanted), s.checkChanges(wanted)); err != nil {
-			return err
-		}
-	}
-	for _, lane := range s.lanesPastNewMediations(wanted) {
+	return undo, s.configure(ctx, fresh)
+}
+
+// Reconcile makes the points those wanted, and discards all that Obstacles
+// lists. Flows and the front door must be still; consumers may go on.
+func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point) error {
+	for _, lane := range s.lanesPastMediations(wanted) {
 		lane.discard()
 	}
-	if err := s.remove(ctx, unwanted); err != nil {
+	if err := s.remove(ctx, s.unwanted(wanted)); err != nil {
 		return err
 	}
-	if err := s.openAll(ctx, wanted); err != nil {
-		return err
-	}
-	return each(ctx, wanted, func(ctx context.Context, spec plan.Point) error {
+	return s.configure(ctx, wanted)
+}
+
+func (s *Store) configure(ctx context.Context, specs []plan.Point) error {
+	return each(ctx, specs, func(ctx context.Context, spec plan.Point) error {
+		if s.Point(spec.Name) == nil {
+			if err := s.openPoint(ctx, spec); err != nil {
+				return err
+			}
+		}
 		return s.Point(spec.Name).configure(ctx, spec)
 	})
 }
@@ -79,15 +87,6 @@ func each[T any](ctx context.Context, items []T, f func(context.Context, T) erro
 		group.Go(func() error { return f(ctx, item) })
 	}
 	return group.Wait()
-}
-
-func (s *Store) openAll(ctx context.Context, specs []plan.Point) error {
-	return each(ctx, specs, func(ctx context.Context, spec plan.Point) error {
-		if s.Point(spec.Name) != nil {
-			return nil
-		}
-		return s.openPoint(ctx, spec)
-	})
 }
 
 func (s *Store) openPoint(ctx context.Context, spec plan.Point) error {

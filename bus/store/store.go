@@ -28,6 +28,9 @@ const apiTimeout = 30 * time.Second
 
 // Store holds a member's points. It is safe for concurrent use.
 type Store struct {
+	// Shelf holds what is not a message.
+	Shelf *Shelf
+
 	server *server.Server
 	log    *slog.Logger
 	conn   *wire.Conn
@@ -38,6 +41,8 @@ type Store struct {
 	ids         *idTable
 	acks        *ackWatcher
 	keeper      keeper
+	snapshots   atomic.Int64
+	moving      sync.Mutex   // held across a Take
 	cached      atomic.Int64 // bytes of records held in memory
 
 	mu      sync.RWMutex
@@ -69,6 +74,9 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 		return nil, err
 	}
 	if s.ids, err = openIDs(ctx, s, duplicateWindow); err != nil {
+		return nil, err
+	}
+	if s.Shelf, err = openShelf(ctx, s); err != nil {
 		return nil, err
 	}
 	s.keeper.start(s)
@@ -155,17 +163,34 @@ func (s *Store) cursor(ctx context.Context, from message.SourceID) (furthest mes
 	return furthest, nil
 }
 
-// settle releases what each source's targets already have, so that depths are
-// right before anything moves.
-func (s *Store) settle(ctx context.Context) error {
+// Health returns why the last write to some point failed, if one did.
+func (s *Store) Health() error {
 	for _, p := range s.all() {
-		for _, source := range p.sources() {
-			cursor, err := s.cursor(ctx, source.ID())
-			if err != nil {
-				return err
-			}
-			source.Release(cursor)
+		if failure := p.base().failure.String(); failure != "" {
+			return errors.New(failure)
 		}
+	}
+	return nil
+}
+
+// Settle releases what each source's targets already have, so that depths are
+// right. Flows must not be running.
+func (s *Store) Settle(ctx context.Context) error {
+	for _, p := range s.all() {
+		if err := s.settle(ctx, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) settle(ctx context.Context, p Point) error {
+	for _, source := range p.sources() {
+		cursor, err := s.cursor(ctx, source.ID())
+		if err != nil {
+			return err
+		}
+		source.Release(cursor)
 	}
 	return nil
 }

@@ -47,7 +47,8 @@ func startServer(t *testing.T) *server.Server {
 func open(t fataler, srv *server.Server) *Store {
 	s, err := Open(context.Background(), srv, time.Minute, slog.Default())
 	must(t, err)
-	must(t, s.Reconcile(context.Background(), testPoints, false))
+	must(t, s.Recover(context.Background()))
+	must(t, s.Reconcile(context.Background(), testPoints))
 	return s
 }
 

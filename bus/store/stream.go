@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -40,6 +41,15 @@ type stream struct {
 type stored struct {
 	seq uint64
 	message.Message
+	at time.Time // only from a large fetch
+}
+
+// time is when the message was stored.
+func (s stored) time() time.Time {
+	if s.at.IsZero() {
+		s.at, _ = time.Parse(time.RFC3339Nano, s.Header.Get("Nats-Time-Stamp"))
+	}
+	return s.at
 }
 
 func (s stored) subject() []byte {
@@ -108,14 +118,17 @@ func parseGet(response []byte) (got stored, err error) {
 	}
 	var r struct {
 		Error   *jetstream.APIError
-		Message struct{ Seq uint64 }
+		Message struct {
+			Seq  uint64
+			Time time.Time
+		}
 	}
 	if err := json.Unmarshal(response, &r); err != nil {
 		return got, err
 	} else if r.Error != nil {
 		return got, r.Error
 	}
-	got.seq = r.Message.Seq
+	got.seq, got.at = r.Message.Seq, r.Message.Time
 	got.Body, err = base64.StdEncoding.AppendDecode(nil, data)
 	return got, err
 }

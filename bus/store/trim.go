@@ -14,15 +14,6 @@ const (
 	nakTrimBytes  = 512 << 20
 )
 
-// floor is the first message that anything in cp needs.
-func (cp *checkpoint) floor() uint64 {
-	floor := cp.Last + 1
-	for _, state := range cp.Ledgers {
-		floor = min(floor, state.Floor)
-	}
-	return floor
-}
-
 func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
 	floor := min(cp.floor(), cp.Last)
 	if q.expiries.prune(cp.floor()); floor <= q.first {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/waypost-bus/waypost/bus/mediate"
 	"github.com/waypost-bus/waypost/bus/message"
@@ -85,4 +86,25 @@ func (o Outcome) Differences(want Outcome) (diffs []string) {
 		}
 	}
 	return diffs
+}
+
+// Fate says in words what a bus would do with the message.
+func (r Report) Fate() string {
+	switch res := r.Result; res.Outcome {
+	case abi.Pass:
+		if path := res.Header.Path(); len(path) > 0 {
+			return "forwarded to " + strings.Join(path, ", ")
+		}
+		return "passed to consumers"
+	case abi.Drop:
+		return "dropped"
+	case abi.Retry:
+		return "mediated again after a wait"
+	default:
+		o := r.Outcome()
+		if len(r.Steps) > 0 && r.Steps[len(r.Steps)-1].Outcome != abi.Fail && res.Outcome == abi.Fail {
+			o.Reason += ": " + o.Detail // no step showed it
+		}
+		return "the original goes to the exception destination (" + o.Reason + ")"
+	}
 }

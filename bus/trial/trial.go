@@ -4,17 +4,15 @@ package trial
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/waypost-bus/waypost/bus"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/door"
 	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/mediate"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
@@ -27,13 +25,12 @@ import (
 type Options struct {
 	Config string // the file that defines mediations
 	Target string // a mediation, or else a module or a handler's source folder
-	Cache  string
-	Log    *slog.Logger
+	Loader loader.Loader
 }
 
 // Trial is a loaded handler list.
 type Trial struct {
-	handlers   *bus.Handlers
+	handlers   *loader.Set
 	list       runtime.List
 	filter     selector.Filter
 	maxMessage int
@@ -45,11 +42,17 @@ func Open(ctx context.Context, o Options) (*Trial, error) {
 	if err != nil {
 		return nil, err
 	}
-	mediation := plan.NewMediation(cfg, name, nil)
-	maps.DeleteFunc(cfg.Handlers, func(name string, _ *config.Handler) bool {
-		return !slices.ContainsFunc(mediation.Steps, func(s plan.Step) bool { return s.Handler == name })
-	})
-	handlers, err := bus.LoadHandlers(ctx, cfg, o.Cache, o.Log)
+	return New(cfg, plan.NewMediation(cfg, name, nil), func(needed *config.Config) (*loader.Set, error) { return o.Loader.Open(ctx, needed) })
+}
+
+// New is Open for a definition that is at hand. load gets one with only the handlers needed.
+func New(cfg *config.Config, mediation *plan.Mediation, load func(*config.Config) (*loader.Set, error)) (*Trial, error) {
+	needed := *cfg
+	needed.Handlers = map[string]*config.Handler{}
+	for _, step := range mediation.Steps {
+		needed.Handlers[step.Handler] = cfg.Handlers[step.Handler]
+	}
+	handlers, err := load(&needed)
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +102,12 @@ type Step struct {
 }
 
 // Run gives one message to the list, as if it had just been sent. A message
-// that has been on a bus keeps its Bus-Id and Bus-Time.
+// that has been on a bus keeps its Bus-Id and Bus-Time, and an exception gets
+// its forward path back.
 func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
+	if path := m.Header.Get(message.HeaderExceptionPath); path != "" {
+		m.Header = m.Header.With(message.HeaderForwardPath, path)
+	}
 	input, _, err := door.Accept("", m, t.maxMessage)
 	if err != nil {
 		return Report{}, err

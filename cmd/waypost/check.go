@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/waypost-bus/waypost/bus"
 	"github.com/waypost-bus/waypost/bus/config"
 )
 
@@ -22,7 +21,7 @@ func checkCommand() *cli.Command {
 			if cfg == nil {
 				return problems
 			}
-			handlers, err := bus.LoadHandlers(c.Context, cfg, userCache(), newLogger())
+			handlers, err := newLoader().Open(c.Context, cfg)
 			if err == nil {
 				handlers.Close()
 			}

@@ -1,13 +1,14 @@
 package main
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/waypost-bus/waypost/bus/loader"
 
 	"github.com/nats-io/nats.go"
 	"github.com/urfave/cli/v2"
@@ -44,22 +45,39 @@ func serverFlags(more ...cli.Flag) []cli.Flag {
 }
 
 func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
-	server := c.String("server")
-	if server == "" && !c.IsSet("config") {
+	server, named := c.String("server"), c.IsSet("config")
+	// The file that apply sends need not be the bus's own, so it does not beat WAYPOST_URL.
+	if server == "" && (!named || c.Command.Name == "apply") {
 		server = os.Getenv("WAYPOST_URL")
 	}
-	if server == "" {
-		server = config.DefaultListen
-		if _, err := os.Stat(c.String("config")); err == nil || c.IsSet("config") {
-			if server, err = config.LoadListen(c.String("config")); err != nil {
-				return nil, err
-			}
-			if strings.HasSuffix(server, ":0") {
-				return nil, fmt.Errorf("%s lets the bus pick its port: give the URL from its `waypost ready` line with --server or WAYPOST_URL", c.String("config"))
-			}
+	if _, err := os.Stat(c.String("config")); server == "" && (err == nil || named) {
+		file, err := config.Read(c.String("config"))
+		if err == nil {
+			server, err = file.Listen()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasSuffix(server, ":0") {
+			return nil, fmt.Errorf("%s lets the bus pick its port: give the URL from its `waypost ready` line with --server or WAYPOST_URL", file.Name)
 		}
 	}
-	return client.Connect(server, opts...)
+	return client.Connect(cmp.Or(server, config.DefaultListen), opts...)
+}
+
+// onBus makes the action of a command that needs a bus, and takes this many arguments.
+func onBus(least, most int, do func(*cli.Context, *nats.Conn) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if err := wantArgs(c, least, most); err != nil {
+			return err
+		}
+		nc, err := connect(c)
+		if err != nil {
+			return err
+		}
+		defer nc.Close()
+		return do(c, nc)
+	}
 }
 
 func headerOf(c *cli.Context) (h message.Header, err error) {
@@ -88,10 +106,6 @@ func userCache() string {
 	return filepath.Join(dir, "waypost")
 }
 
-func newLogger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
-
-func jsonEncoder(w io.Writer) *json.Encoder {
-	e := json.NewEncoder(w)
-	e.SetEscapeHTML(false)
-	return e
+func newLoader() loader.Loader {
+	return loader.Loader{Cache: userCache(), Log: slog.New(slog.NewTextHandler(os.Stderr, nil))}
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/waypost-bus/waypost/bus/admin"
+
 	"github.com/urfave/cli/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -134,7 +136,11 @@ func (it *item) decode() (err error) {
 	d := json.NewDecoder(bytes.NewReader(it.Body))
 	d.DisallowUnknownFields()
 	var wrongType *json.UnmarshalTypeError
-	switch err := d.Decode(&it.outcome); {
+	line := struct {
+		*trial.Outcome
+		admin.Place // as browse adds
+	}{Outcome: &it.outcome}
+	switch err := d.Decode(&line); {
 	case errors.As(err, &wrongType) && strings.HasSuffix(wrongType.Field, "body"):
 		return errors.New("body must be text in quotes")
 	case errors.As(err, &wrongType):

@@ -47,6 +47,10 @@ func newApp() *cli.App {
 		Commands: []*cli.Command{
 			initCommand(), runCommand(), checkCommand(),
 			sendCommand(), receiveCommand(), requestCommand(), statusCommand(),
+			applyCommand(), deployCommand(), exportCommand(), historyCommand(), rollbackCommand(),
+			mediateCommand(), unmediateCommand(), pauseCommand(), resumeCommand(),
+			browseCommand(), locateCommand(), tailCommand(), logsCommand(),
+			moveCommand(), discardCommand(), unlockCommand(), replayCommand(), backupCommand(), restoreCommand(),
 			newCommand(), buildCommand(), tryCommand(), matchCommand(),
 			benchCommand(), benchLoopCommand(),
 		},

@@ -6,10 +6,7 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/trial"
@@ -43,7 +40,7 @@ func printReport(out io.Writer, n int, r trial.Report) error {
 			fmt.Fprintf(w, "    + send to %s: %s\n", printable(send.Address), shown(send.Body))
 		}
 	}
-	fmt.Fprintf(w, "  result: %s\n", printable(fate(r)))
+	fmt.Fprintf(w, "  result: %s\n", printable(r.Fate()))
 	_, err := w.WriteTo(out)
 	return err
 }
@@ -65,41 +62,4 @@ func printChanges(w io.Writer, before, after message.Message) {
 	if !bytes.Equal(before.Body, after.Body) {
 		fmt.Fprintf(w, "    - body %s\n    + body %s\n", shown(before.Body), shown(after.Body))
 	}
-}
-
-func fate(r trial.Report) string {
-	switch res := r.Result; res.Outcome {
-	case abi.Pass:
-		if path := res.Header.Path(); len(path) > 0 {
-			return "forwarded to " + strings.Join(path, ", ")
-		}
-		return "passed to consumers"
-	case abi.Drop:
-		return "dropped"
-	case abi.Retry:
-		return "mediated again after a wait"
-	default:
-		o := r.Outcome()
-		if len(r.Steps) > 0 && r.Steps[len(r.Steps)-1].Outcome != abi.Fail && res.Outcome == abi.Fail {
-			o.Reason += ": " + o.Detail // no step showed it
-		}
-		return "the original goes to the exception destination (" + o.Reason + ")"
-	}
-}
-
-// shown is the start of a body, on one line.
-func shown(body []byte) string {
-	const longest = 2000
-	if body = bytes.TrimSuffix(body, []byte{'\n'}); len(body) > longest {
-		return fmt.Sprintf("%s… (%d bytes; --json shows all)", printable(strings.ToValidUTF8(string(body[:longest]), "")), len(body))
-	}
-	return printable(string(body))
-}
-
-// printable keeps a message's text from acting on the terminal.
-func printable(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl) {
-		return s
-	}
-	return strconv.Quote(s)
 }

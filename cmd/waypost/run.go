@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	goruntime "runtime"
 	"runtime/pprof"
 	"time"
+
+	"github.com/waypost-bus/waypost/bus/admin"
 
 	"github.com/urfave/cli/v2"
 
@@ -21,7 +25,11 @@ func runCommand() *cli.Command {
 		Name: "run", Usage: "run the bus until SIGTERM or Ctrl-C",
 		Flags: []cli.Flag{
 			configFlag(),
-			&cli.BoolFlag{Name: "discard", Usage: "delete the messages of points that the file no longer has"},
+			&cli.BoolFlag{Name: "watch", Usage: "rebuild and deploy whenever the file or a handler is saved"},
+			&cli.BoolFlag{Name: "apply", Usage: "make the bus equal to the file, not just take what has changed in it"},
+			discardFlag(),
+			&cli.StringFlag{Name: "log-format", Value: "text", Usage: "write the log as `FORMAT`: text or json"},
+			&cli.StringFlag{Name: "log-level", Value: "info", Usage: "write the log from `LEVEL` up: info, warn or error"},
 			&cli.StringFlag{Name: "cpu-profile", Usage: "write a Go CPU profile to `FILE`"},
 		},
 		Action: run,
@@ -32,13 +40,19 @@ func run(c *cli.Context) error {
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
 	}
-	cfg, err := config.Load(c.String("config"))
+	log, err := newLog(c)
+	if err != nil {
+		return err
+	}
+	file, err := config.Read(c.String("config"))
 	if err != nil {
 		return err
 	}
 	defer goruntime.KeepAlive(ballast())
-	log := newLogger()
-	b, err := bus.Start(c.Context, cfg, bus.Options{Log: log, Cache: os.Getenv(cacheVariable), Discard: c.Bool("discard"), Exits: true})
+	b, err := bus.Start(c.Context, file, bus.Options{
+		Log: log, Cache: os.Getenv(cacheVariable), Watch: c.Bool("watch"), Exits: true,
+		Start: admin.Start{Discard: c.Bool("discard"), Whole: c.Bool("apply")},
+	})
 	if err != nil {
 		if c.Err() != nil {
 			return nil // asked to stop, and stopped
@@ -56,7 +70,7 @@ func run(c *cli.Context) error {
 			log.Error("no CPU profile", "error", err)
 		}
 	}
-	fmt.Printf("waypost ready: bus %s at %s\n", cfg.Bus.Name, b.URL)
+	fmt.Printf("waypost ready: bus %s, console %s, clients %s\n", b.Name, cmp.Or(b.Console, "off"), b.URL)
 
 	<-c.Done()
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
@@ -66,6 +80,20 @@ func run(c *cli.Context) error {
 	}
 	log.Info("stopped")
 	return nil
+}
+
+func newLog(c *cli.Context) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
+		return nil, usagef(c.Command, "--log-level must be info, warn or error")
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); c.String("log-format") {
+	case "text":
+		return slog.New(slog.NewTextHandler(os.Stderr, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
+	}
+	return nil, usagef(c.Command, "--log-format must be text or json")
 }
 
 // ballast is never touched, so it takes no memory, but Go's collector counts it.

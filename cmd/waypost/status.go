@@ -1,10 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"os"
-	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/nats-io/nats.go"
 
 	"github.com/urfave/cli/v2"
 
@@ -16,15 +21,7 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name: "status", Usage: "show where messages wait, and why", ArgsUsage: "[NAME]",
 		Flags: serverFlags(jsonFlag("print one JSON object")),
-		Action: func(c *cli.Context) error {
-			if err := wantArgs(c, 0, 1); err != nil {
-				return err
-			}
-			nc, err := connect(c)
-			if err != nil {
-				return err
-			}
-			defer nc.Close()
+		Action: onBus(0, 1, func(c *cli.Context, nc *nats.Conn) error {
 			status, err := admin.GetStatus.Call(c.Context, nc, c.Args().First())
 			if err != nil {
 				return err
@@ -33,13 +30,12 @@ func statusCommand() *cli.Command {
 				return jsonEncoder(os.Stdout).Encode(status)
 			}
 			return printStatus(os.Stdout, status)
-		},
+		}),
 	}
 }
 
 func printStatus(out io.Writer, s admin.Status) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "DESTINATION\tPOINT\tSTREAM\tDEPTH\tLOCKED\tEXPIRED\tSTATE")
+	w := newTable(out, "DESTINATION\tPOINT\tSTREAM\tDEPTH\tLOCKED\tOLDEST\tIN/S\tOUT/S\tEXPIRED\tSTATE")
 	for _, d := range s.Destinations {
 		name, barred := d.Name, ""
 		if d.Target != "" {
@@ -52,7 +48,7 @@ func printStatus(out io.Writer, s admin.Status) error {
 			barred += ", no receiving"
 		}
 		if len(d.Points) == 0 {
-			fmt.Fprintf(w, "%s\t-\t-\t0\t0\t0\t%s\n", name, admin.StateOK+barred)
+			fmt.Fprintf(w, "%s\t-\t-\t0\t0\t-\t0\t0\t0\t%s\n", name, admin.StateOK+barred)
 		}
 		for _, p := range d.Points {
 			if p.Kind == message.Journal.String() && p.Depth == 0 {
@@ -64,18 +60,30 @@ func printStatus(out io.Writer, s admin.Status) error {
 			if p.Kind == message.PublicationPoint.String() && p.Consumer != "" {
 				p.Kind = "subscription " + message.PlainName(p.Consumer)
 			}
-			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n", name, p.Kind, p.Stream, p.Depth, p.Locked, p.Expired, p.State)
+			oldest := "-"
+			if p.Depth > 0 {
+				oldest = age(time.Duration(p.Oldest * float64(time.Second)))
+			}
+			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%s\t%s\t%d\t%s\n", name, p.Kind, p.Stream, p.Depth, p.Locked, oldest, rate(p.In), rate(p.Out), p.Expired, p.State)
 		}
 	}
 	heading := "\nDESTINATION\tMEDIATION\tPASSED\tSKIPPED\tDROPPED\tFAILED\tRETRIES\n"
 	for _, d := range s.Destinations {
 		if n := d.Counts; n != nil {
-			fmt.Fprintf(w, "%s%s\t%s\t%d\t%d\t%d\t%d\t%d\n", heading, d.Name, d.Mediation, n.Passed, n.Skipped, n.Dropped, n.Failed, n.Retries)
+			fmt.Fprintf(w, "%s%s\t%s\t%d\t%d\t%d\t%d\t%d\n", heading, d.Name, cmp.Or(d.Mediation, "-"), n.Passed, n.Skipped, n.Dropped, n.Failed, n.Retries)
 			heading = ""
 		}
 	}
+	fmt.Fprintf(w, "\nBus %s runs revision %d, and started %s ago.\n", s.Bus, s.Revision, age(time.Since(s.Started)))
 	if s.Refused > 0 {
-		fmt.Fprintf(w, "\nSends refused: %d, of which %d asked for no ack.\n", s.Refused, s.Unanswered)
+		fmt.Fprintf(w, "Sends refused: %d, of which %d asked for no ack.\n", s.Refused, s.Unanswered)
 	}
 	return w.Flush()
+}
+
+func rate(perSecond float64) string {
+	if perSecond >= 10 {
+		perSecond = math.Round(perSecond)
+	}
+	return humanize.FtoaWithDigits(perSecond, 1)
 }

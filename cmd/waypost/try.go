@@ -69,7 +69,7 @@ func try(c *cli.Context) error {
 		return err
 	}
 	defer in.Close()
-	t, err := trial.Open(c.Context, trial.Options{Config: c.String("config"), Target: c.Args().First(), Cache: userCache(), Log: newLogger()})
+	t, err := trial.Open(c.Context, trial.Options{Config: c.String("config"), Target: c.Args().First(), Loader: newLoader()})
 	if err != nil {
 		return err
 	}

@@ -5,11 +5,13 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus"
+	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/internal/testguest"
 )
@@ -56,15 +58,24 @@ func (b *Bus) Restart(definition string) {
 func (b *Bus) TryRestart(definition string) error {
 	b.T.Helper()
 	b.Stop()
-	cfg, err := config.Parse("waypost.toml", b.Dir, anyPort+definition)
-	b.Must(err)
-	opts := bus.Options{Log: slog.New(slog.NewTextHandler(&b.log, nil)), Cache: testguest.Cache(), Discard: b.Discard}
-	if b.running, err = bus.Start(context.Background(), cfg, opts); err != nil {
+	opts := bus.Options{Log: slog.New(slog.NewTextHandler(&b.log, nil)), Cache: testguest.Cache(), Start: admin.Start{Discard: b.Discard}}
+	var err error
+	if b.running, err = bus.Start(context.Background(), b.File(definition), opts); err != nil {
 		return err
 	}
 	b.Client = Connect(b.T, b.running.URL)
 	return nil
 }
+
+// File writes the bus's file.
+func (b *Bus) File(definition string) config.File {
+	f := config.File{Name: "waypost.toml", Dir: b.Dir, Text: anyPort + definition}
+	b.Must(os.WriteFile(f.Path(), []byte(f.Text), 0o600))
+	return f
+}
+
+// Console returns the console's URL.
+func (b *Bus) Console() string { return b.running.Console }
 
 // Stop stops the bus cleanly, if it runs.
 func (b *Bus) Stop() {

@@ -47,3 +47,13 @@ func WriteProbe(t testing.TB, dir string) {
 		t.Fatal(err)
 	}
 }
+
+// Tiny returns a handler that compiles at once, and makes each body size zero bytes long. size is below 8192.
+func Tiny(size int) []byte {
+	return []byte("\x00asm\x01\x00\x00\x00" +
+		"\x01\x0f\x03\x60\x00\x00\x60\x02\x7f\x7f\x00\x60\x02\x7f\x7f\x01\x7f" + // types
+		"\x02\x23\x02\x07waypost\x04tick\x00\x00\x07waypost\x08set_body\x00\x01" + // imports
+		"\x03\x02\x01\x02\x05\x03\x01\x00\x01" + // one function, one page
+		"\x07\x1e\x02\x11waypost_handle_v1\x00\x02\x06memory\x02\x00" + // exports
+		"\x0a\x0d\x01\x0b\x00\x41\x00\x41" + string([]byte{byte(size) | 0x80, byte(size >> 7)}) + "\x10\x01\x41\x00\x0b")
+}

@@ -14,6 +14,9 @@ const (
 	ReadyExport = "waypost_ready"
 )
 
+// IDHeader holds the id that a message keeps across every hop.
+const IDHeader = "Bus-Id"
+
 // ForwardPathHeader holds the addresses that a message visits next.
 const ForwardPathHeader = "Bus-Forward-Path"
 

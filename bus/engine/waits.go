@@ -1,4 +1,4 @@
-package bus
+package engine
 
 import (
 	"fmt"
@@ -15,8 +15,11 @@ import (
 // Blocker says what keeps messages from leaving a point, or "" if nothing does.
 func (f *flows) Blocker(point message.Point) string {
 	if point.Kind() == message.MediationPoint {
-		if trouble := f.mediator(point.Destination()).Trouble.String(); trouble != "" {
-			return trouble
+		if f.Paused(point.Destination()) {
+			return "its mediation is paused"
+		}
+		if m := f.Mediator(point.Destination()); m != nil && m.Trouble.String() != "" {
+			return m.Trouble.String()
 		}
 		point = message.Journal.Of(point.Destination())
 	}
@@ -30,6 +33,18 @@ func (f *flows) Blocker(point message.Point) string {
 	return strings.Join(blockers, "; ")
 }
 
+// LedgerBlocker says what keeps one consumer's failed messages from leaving.
+func (f *flows) LedgerBlocker(point message.Point, l *store.Ledger) string {
+	if l.Failed() > 0 {
+		for _, e := range f.exitsOf(point) {
+			if e.ledger == l {
+				return e.blocker()
+			}
+		}
+	}
+	return ""
+}
+
 func (e *exit) blocker() string {
 	if e.Blocked() {
 		return fmt.Sprintf("it waits for %s, which is full", e.to.Describe())
@@ -39,14 +54,14 @@ func (e *exit) blocker() string {
 
 // breakDeadlock returns the detour of d's lane to a point: when waits form a
 // cycle, the head message goes to the exception destination.
-func (f *flows) breakDeadlock(d *plan.Destination, to message.Point) func(message.Entry) (flow.Target, message.Entry, bool) {
+func (f *flows) breakDeadlock(p *plan.Plan, d *plan.Destination, to message.Point) func(message.Entry) (flow.Target, message.Entry, bool) {
 	own := message.MediationPoint.Of(d.Name)
 	return func(head message.Entry) (flow.Target, message.Entry, bool) {
 		knot := map[message.Point]bool{}
 		if !f.stuck(to, knot) || !knot[own] {
 			return nil, head, false
 		}
-		entry := f.plan.Rescue(d, head.Msg, message.Exception{
+		entry := p.Rescue(d, head.Msg, message.Exception{
 			Reason: message.ReasonDeadlock, Point: to, Time: time.Now(),
 			Detail: fmt.Sprintf("%s is full, and can drain only through %q, which waits for it", to.Describe(), d.Name),
 		})

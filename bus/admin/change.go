@@ -1,0 +1,190 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/loader"
+	"github.com/waypost-bus/waypost/bus/revision"
+)
+
+// Changed is what an operation did to the definition, or in a dry run would do.
+type Changed struct {
+	Revision    int                 `json:"revision"` // that runs now
+	Differences []config.Difference `json:"differences"`
+	Notes       []string            `json:"notes,omitempty"`
+}
+
+// change is one step to another definition.
+type change struct {
+	revision.Revision
+	title   string // stands for the definition in errors
+	modules loader.Modules
+	dryRun  bool
+	again   bool // it is the current revision, so nothing is committed
+	refill  func(context.Context) (paused []string, err error)
+}
+
+// change is the one way that a definition comes to run. defining is held.
+func (s *Service) change(ctx context.Context, c change) (out Changed, err error) {
+	out.Differences = config.Compare(s.history.Current().Definition, c.Definition)
+	c.again = c.again || len(out.Differences) == 0 && s.history.Current().Number > 0 && !c.Restore
+	cfg, err := c.Definition.Config(c.title, s.bus, s.file.Dir)
+	if err != nil {
+		return out, err
+	}
+	if !c.dryRun {
+		defer func() { s.warn(s.history.Prune(ctx)) }()
+		if err := s.history.AddModules(ctx, c.Definition, c.modules); err != nil {
+			return out, err
+		}
+	}
+	lost, err := s.engine.Switch(ctx, engine.Change{
+		Config: cfg, Modules: c.modules.Or(s.history.Module), Release: c.Releasing, Discard: c.Discard, DryRun: c.dryRun, Refill: c.refill,
+		Commit: func(ctx context.Context, releasing []string) error {
+			if c.Releasing = releasing; c.again {
+				return nil
+			}
+			return s.history.Commit(ctx, c.Revision)
+		},
+	})
+	if err != nil {
+		return out, err
+	}
+	out.Revision = s.history.Current().Number
+	for _, o := range lost {
+		note := "discarded %s %s"
+		if c.dryRun && c.Discard {
+			note = "would discard %s %s"
+		} else if c.dryRun {
+			note = "would be refused without --discard, for %s %s"
+		}
+		out.Notes = append(out.Notes, fmt.Sprintf(note, english.Plural(o.Count, "message", ""), o.Where))
+	}
+	if c.dryRun {
+		return out, nil
+	}
+	if !c.again {
+		s.log.Info("new revision", "revision", out.Revision, "summary", c.Summary, "changes", summarize(out.Differences))
+	}
+	for _, note := range out.Notes {
+		s.log.Warn(note)
+	}
+	return out, s.history.Finish(ctx)
+}
+
+func (s *Service) warn(err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.log.Warn("old revisions stay for now", "error", err)
+	}
+}
+
+// summarize names the first few tables.
+func summarize(diffs []config.Difference) string {
+	const most = 5
+	var words []string
+	for _, d := range diffs[:min(most, len(diffs))] {
+		words = append(words, d.Table+" "+d.Change)
+	}
+	if len(diffs) > most {
+		words = append(words, fmt.Sprintf("%d more", len(diffs)-most))
+	}
+	return english.WordSeries(words, "and")
+}
+
+// Start says how a bus takes its file when it starts.
+type Start struct {
+	Discard bool
+	Whole   bool // make the bus equal to the file
+}
+
+// Begin runs the stored definition, with what has changed in the bus's file.
+func (s *Service) Begin(ctx context.Context, how Start) error {
+	interrupted, err := s.history.Interrupted(ctx)
+	if err == nil && interrupted {
+		c := change{Revision: s.history.Current(), title: "the stored definition", again: true}
+		if c.Restore {
+			c.refill = s.refill
+		}
+		_, err = s.change(ctx, c)
+	}
+	if err != nil {
+		return err
+	}
+	s.removeRestored()
+	if _, err := s.Reload(ctx, s.file, how); err != nil {
+		return err
+	}
+	s.Go(s.sample)
+	return nil
+}
+
+// Reload applies the tables and modules that have changed in the bus's file
+// since it was last applied, and logs what else differs.
+func (s *Service) Reload(ctx context.Context, file config.File, how Start) (Changed, error) {
+	cfg, err := file.Config()
+	if err != nil {
+		return Changed{}, err
+	}
+	modules, err := s.engine.Loader.Read(ctx, cfg)
+	if err != nil {
+		return Changed{}, err
+	}
+	s.defining.Lock()
+	defer s.defining.Unlock()
+	applied, err := s.history.Applied(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	current, def := s.history.Current(), cfg.Definition
+	if !how.Whole {
+		def = config.Merge(current.Definition, applied, def)
+	}
+	rest := config.Compare(def, cfg.Definition)
+	out, err := s.change(ctx, change{
+		Revision: revision.Revision{Summary: "run " + file.Name, Definition: def, Releasing: s.releasing(), Discard: how.Discard},
+		title:    file.Name + ", with the changes made to the running bus", modules: modules,
+	})
+	if err != nil && len(rest) > 0 && ctx.Err() == nil {
+		err = fmt.Errorf("%w\nthe stored definition differs from %s in %s: `waypost run --apply` makes it equal to the file", err, file.Name, tables(rest))
+	}
+	if err != nil {
+		return out, err
+	}
+	if len(rest) > 0 {
+		s.log.Warn("the bus differs from its file; `waypost apply --dry-run` shows how", "file", file.Name, "in", tables(rest))
+	}
+	for _, note := range s.busNotes(cfg) {
+		s.log.Warn(note)
+	}
+	return out, s.history.SetApplied(ctx, cfg.Definition)
+}
+
+// releasing is the stored list at a start. After that, the engine knows better.
+func (s *Service) releasing() []string {
+	if s.engine.Setup().Plan == nil {
+		return s.history.Current().Releasing
+	}
+	return nil
+}
+
+func tables(diffs []config.Difference) string {
+	diffs = slices.Clone(diffs)
+	for i := range diffs {
+		diffs[i].Table, diffs[i].Change = "the", diffs[i].Table
+	}
+	return summarize(diffs)
+}
+
+func (s *Service) busNotes(cfg *config.Config) (notes []string) {
+	for _, edit := range config.CompareKeys(s.bus.Written, cfg.Bus.Written) {
+		notes = append(notes, fmt.Sprintf("%s in [bus] differs from the running bus, which reads that table only from its own file, when it starts", edit.Key))
+	}
+	return notes
+}

@@ -1,0 +1,31 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/bus/logbook"
+)
+
+// GetLogs returns recent log lines, oldest first.
+const GetLogs Operation[LogsRequest, []logbook.Line] = "logs"
+
+// LogsRequest asks for the last Count lines after a number. With no Handler, they are the whole bus's.
+type LogsRequest struct {
+	Handler string `json:"handler,omitempty"`
+	After   uint64 `json:"after,omitempty"`
+	Count   int    `json:"count,omitempty"`
+}
+
+func (s *Service) logs(_ context.Context, req LogsRequest) ([]logbook.Line, error) {
+	if req.Count < 1 || req.Count > logbook.Kept {
+		req.Count = logbook.Kept
+	}
+	lines, handlers := s.book.Read(req.Handler, req.After, req.Count), s.engine.Setup().Config.Handlers
+	if len(lines) == 0 && req.Handler != "" && handlers[req.Handler] == nil {
+		return nil, fmt.Errorf("handler %.200q is not defined%s", req.Handler, suggest.Hint(req.Handler, maps.Keys(handlers)))
+	}
+	return lines, nil
+}

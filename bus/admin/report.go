@@ -1,0 +1,155 @@
+package admin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waypost-bus/waypost"
+	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/store"
+	"github.com/waypost-bus/waypost/sdk/abi"
+)
+
+// Status is the operation GetStatus.
+func (s *Service) Status(ctx context.Context, address string) (Status, error) {
+	setup, door := s.engine.Setup(), s.engine.Door
+	status := Status{
+		Bus: s.bus.Name, Version: waypost.Version, Revision: s.history.Current().Number, Started: s.started.UTC(),
+		Refused: door.Refused.Load(), Unanswered: door.Unanswered.Load(),
+	}
+	addresses := []string{address}
+	if address == "" {
+		addresses = nil
+		for _, d := range setup.Plan.Destinations() {
+			if d.Name != message.Temporary {
+				addresses = append(addresses, d.Name)
+			}
+		}
+		addresses = append(addresses, setup.Plan.Aliases()...)
+		status.Handlers, status.Mediations = handlersOf(setup), slices.Sorted(maps.Keys(setup.Config.Mediations))
+	}
+	for _, address := range addresses {
+		target, err := setup.Plan.Resolve(address)
+		if err != nil {
+			return status, err
+		}
+		status.Destinations = append(status.Destinations, s.destinationStatus(ctx, setup.Plan, target))
+	}
+	return status, nil
+}
+
+// Health returns why the bus cannot do its work, if it cannot.
+func (s *Service) Health() error {
+	if s.life.Err() != nil {
+		return errStopping
+	}
+	return s.engine.Store.Health()
+}
+
+func handlersOf(setup *engine.Setup) (all []Handler) {
+	for _, name := range slices.Sorted(maps.Keys(setup.Config.Handlers)) {
+		def, stats := setup.Config.Handlers[name], setup.Handlers.Stats[name]
+		h := Handler{
+			Name: name, Module: def.Module, Digest: def.Digest, Outcomes: map[string]uint64{},
+			Instances: stats.Instances.Load(), Memory: stats.Memory.Load(), Times: &stats.Times,
+		}
+		for outcome := range stats.Outcomes {
+			h.Outcomes[abi.Outcome(outcome).String()] = stats.Outcomes[outcome].Load()
+		}
+		if calls, seconds, _ := stats.Times.Read(); calls > 0 {
+			h.MeanTime = seconds / float64(calls)
+		}
+		all = append(all, h)
+	}
+	return all
+}
+
+func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Target) Destination {
+	d := t.Destination
+	out := Destination{
+		Name: d.Name, Kind: string(d.Kind), SendAllowed: t.SendAllowed, ReceiveAllowed: t.ReceiveAllowed, Ordered: d.Ordered, Points: []Point{},
+	}
+	if a, _ := message.ParseAddress(t.Address); a.Name != d.Name || a.Bus != "" && a.Bus != s.bus.Name {
+		out.Name, out.Kind, out.Target = t.Address, "alias", message.Address{Name: d.Name, Topic: t.Topic}.String()
+	} else {
+		out.Exception = d.Exception
+		s.addMediation(&out, d)
+	}
+	for _, address := range t.ForwardPath {
+		if next, err := p.Resolve(address); err == nil {
+			out.ForwardPath = append(out.ForwardPath, next.Destination.Name)
+		}
+	}
+	for _, spec := range d.Points() {
+		for _, g := range s.gauges(spec.Name) {
+			out.Points = append(out.Points, s.pointStatus(ctx, d, g))
+		}
+	}
+	return out
+}
+
+func (s *Service) addMediation(out *Destination, d *plan.Destination) {
+	m := s.engine.Mediator(d.Name)
+	if m == nil || d.Mediation == nil {
+		return
+	}
+	out.Mediation, out.Paused = d.Mediation.Name, s.engine.Paused(d.Name)
+	for _, step := range d.Mediation.Steps {
+		out.Handlers = append(out.Handlers, step.Handler)
+	}
+	out.Counts = &Counts{Passed: m.Passed.Load(), Skipped: m.Skipped.Load(), Dropped: m.Dropped.Load(), Failed: m.Failed.Load(), Retries: m.Retries.Load()}
+	for to, count := range m.Routes() {
+		out.Routes = append(out.Routes, Route{To: to.Destination(), Point: to.Kind().String(), Count: count})
+	}
+	slices.SortFunc(out.Routes, func(a, b Route) int { return strings.Compare(a.To+" "+a.Point, b.To+" "+b.Point) })
+}
+
+// pointStatus leaves out what cannot be read, since status matters most when the store is in trouble.
+func (s *Service) pointStatus(ctx context.Context, d *plan.Destination, g gauge) Point {
+	row := Point{
+		Kind: g.name.Kind().String(), Stream: string(g.name), Consumer: g.consumer, State: StateOK,
+		Depth: g.depth(), Limit: g.point.Limit(), Entered: g.traffic.Entered.Load(), Waits: &g.traffic.Waits,
+	}
+	row.In, row.Out = s.trends.rates(g.gaugeKey)
+	if row.Depth > 0 {
+		if since, _ := store.Oldest(ctx, g.point, g.consumer); !since.IsZero() {
+			row.Oldest = max(0, time.Since(since)).Round(time.Millisecond).Seconds()
+		}
+	}
+	held := row.Depth
+	switch p := g.point.(type) {
+	case *store.MediationPoint:
+		row.Blocker = s.engine.Blocker(g.name)
+		if m, j := s.engine.Mediator(d.Name), p.Journal(); m != nil && j != nil {
+			row.Expired, held = m.Expired.Load(), held+j.Depth()
+		}
+		if s.engine.Paused(d.Name) {
+			row.State = StatePaused
+		} else if d.Mediation.Name == "" {
+			row.State = StateReleasing
+		}
+	case *store.Journal:
+		row.Blocker = s.engine.Blocker(g.name)
+	case *store.Queue:
+		if row.Expired = p.Expired.Load(); g.ledger != nil {
+			l := g.ledger
+			row.Blocker, row.Expired = s.engine.LedgerBlocker(g.name, l), row.Expired+l.Expired.Load()
+			row.Deliveries = &Deliveries{Acked: l.Acked.Load(), Naked: l.Naked.Load(), Failed: l.Exceptions.Load()}
+			row.Locked, _ = l.Locked(ctx)
+		}
+	}
+	switch {
+	case held >= row.Limit:
+		row.State = StateFull
+	case row.State == StatePaused:
+		row.Blocker = ""
+	case row.Blocker != "":
+		row.State = StateWaiting
+	}
+	return row
+}

@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/selector"
+	"github.com/waypost-bus/waypost/bus/store"
+)
+
+// Selection is some of the messages at one point.
+type Selection struct {
+	Destination string `json:"destination"`
+	// Point is "mediation", "journal" or "queue". The default is where consumers read.
+	Point        string       `json:"point,omitempty"`
+	Subscription string       `json:"subscription,omitempty"`
+	ID           string       `json:"id,omitempty"`
+	Selector     string       `json:"selector,omitempty"`
+	After        store.Cursor `json:"after,omitzero"` // the Next of the page before
+}
+
+// selected is a Selection that has been checked.
+type selected struct {
+	store.Query
+	dest  *plan.Destination
+	name  message.Point
+	point store.Point
+}
+
+func parseID(text string) (*message.ID, error) {
+	id, ok := message.ParseID(strings.TrimSpace(text))
+	if !ok {
+		return nil, fmt.Errorf("%.80q is not a Bus-Id, which is 32 hexadecimal digits", text)
+	}
+	return &id, nil
+}
+
+func (s *Service) selected(sel Selection) (out selected, err error) {
+	if out.dest, err = s.destination(sel.Destination); err != nil {
+		return out, err
+	}
+	if out.name, err = pointOf(out.dest, sel.Point); err != nil {
+		return out, err
+	}
+	if out.point = s.engine.Store.Point(out.name); out.point == nil {
+		return out, fmt.Errorf("%q has no %s point", out.dest.Name, out.name.Kind())
+	}
+	if out.After, out.Subscription = sel.After, sel.Subscription; sel.Subscription != "" {
+		if err := checkSubscription(out); err != nil {
+			return out, err
+		}
+	}
+	if sel.ID != "" {
+		if out.ID, err = parseID(sel.ID); err != nil {
+			return out, err
+		}
+	}
+	match, err := selector.Compile(sel.Selector)
+	if err != nil {
+		return out, fmt.Errorf("selector: %w", err)
+	} else if match != nil {
+		out.Match = match.Matches
+	}
+	return out, nil
+}
+
+func pointOf(d *plan.Destination, text string) (message.Point, error) {
+	switch kind, ok := message.ParsePointKind(text); {
+	case text == "" && d.Kind == config.Service:
+		return message.MediationPoint.Of(d.Name), nil
+	case text == "", kind == message.QueuePoint, kind == message.PublicationPoint:
+		return d.End(), nil
+	case ok:
+		return kind.Of(d.Name), nil
+	case text == "remote":
+		return "", fmt.Errorf("%q has no remote point", d.Name)
+	}
+	return "", fmt.Errorf("%.80q is not a kind of point: use queue, mediation or journal", text)
+}
+
+func checkSubscription(sel selected) error {
+	if sel.name.Kind() != message.PublicationPoint {
+		return fmt.Errorf("%s has no subscriptions", sel.name.Describe())
+	}
+	var names []string
+	for _, s := range sel.dest.Subscriptions {
+		names = append(names, s.Name)
+	}
+	if !slices.Contains(names, sel.Subscription) {
+		return fmt.Errorf("topic space %q has no subscription %.200q%s", sel.dest.Name, sel.Subscription, suggest.Hint(sel.Subscription, slices.Values(names)))
+	}
+	return nil
+}

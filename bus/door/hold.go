@@ -1,0 +1,55 @@
+package door
+
+import (
+	"bytes"
+
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+)
+
+// heldSend came while the definition was changing, and is routed by the new one.
+type heldSend struct {
+	address, reply string
+	msg            message.Message
+}
+
+// Hold returns once every send taken so far is stored and answered. Later ones
+// wait for Release, or with a refusal, get that.
+func (d *Door) Hold(refusal error) {
+	d.routing.Lock()
+	d.plan, d.refusal = nil, refusal
+	if refusal != nil {
+		d.passHeld(d.hold)
+	}
+	d.routing.Unlock()
+	d.writers.Wait()
+}
+
+// Release routes the held sends, and all later ones, by p.
+func (d *Door) Release(p *plan.Plan) {
+	d.routing.Lock()
+	defer d.routing.Unlock()
+	d.plan = p
+	d.passHeld(d.route)
+}
+
+func (d *Door) passHeld(to func(address, reply string, m message.Message)) {
+	held := d.held
+	d.held = nil
+	for _, s := range held {
+		d.reserved.Add(-cost(s.msg))
+		to(s.address, s.reply, s.msg)
+	}
+}
+
+func (d *Door) hold(address, reply string, m message.Message) {
+	switch {
+	case d.refusal != nil:
+		d.refuse(reply, refusal{unavailable, d.refusal})
+	case d.reserved.Load()+cost(m) > Budget:
+		d.refuse(reply, classify(errBusy))
+	default:
+		d.reserved.Add(cost(m))
+		d.held = append(d.held, heldSend{address, reply, message.Message{Header: bytes.Clone(m.Header), Body: bytes.Clone(m.Body)}})
+	}
+}

@@ -1,0 +1,187 @@
+// Package engine runs a definition: its handlers, its flows and the front door.
+// It changes to another one while messages move.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/door"
+	"github.com/waypost-bus/waypost/bus/loader"
+	"github.com/waypost-bus/waypost/bus/mediate"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/server"
+	"github.com/waypost-bus/waypost/bus/store"
+)
+
+const pausedKey = "paused"
+
+var errFrozen = errors.New("a backup is being taken: try again when it is done")
+
+// Setup is a definition that runs. It is never changed.
+type Setup struct {
+	Config   *config.Config
+	Plan     *plan.Plan
+	Handlers *loader.Set
+	// Releasing names the destinations that have lost their mediation, and keep
+	// its point until what waits there has passed.
+	Releasing []string
+}
+
+// Engine is safe for concurrent use.
+type Engine struct {
+	*flows
+	Store  *store.Store
+	Door   *door.Door
+	Loader loader.Loader
+
+	server *server.Server
+	life   context.Context // ends when the bus begins to stop
+	end    context.CancelFunc
+	chores sync.WaitGroup
+	setup  atomic.Pointer[Setup]
+
+	switching sync.Mutex // held across a Switch, loading included
+	changing  sync.Mutex // held while flows are started or stopped
+}
+
+// New returns an engine that runs nothing until its first Switch. The store has been recovered.
+func New(ctx context.Context, srv *server.Server, s *store.Store, l loader.Loader) (_ *Engine, err error) {
+	e := &Engine{Store: s, Loader: l, server: srv, flows: &flows{
+		store: s, log: l.Log, mediating: tasks{}, moving: tasks{},
+		mediators: map[string]*mediate.Mediator{}, exits: map[message.Point][]*exit{}, paused: map[string]bool{},
+	}}
+	if err := s.Shelf.GetJSON(ctx, pausedKey, &e.paused); err != nil {
+		return nil, err
+	}
+	if e.Door, err = door.Open(ctx, srv.Dialer(), s, e.flows, l.Log); err != nil {
+		return nil, err
+	}
+	e.life, e.end = context.WithCancel(context.Background())
+	e.setup.Store(&Setup{Handlers: &loader.Set{}})
+	e.chores.Go(e.retire)
+	return e, nil
+}
+
+// Setup returns what runs now.
+func (e *Engine) Setup() *Setup { return e.setup.Load() }
+
+// lock takes changing, unless the bus is stopping.
+func (e *Engine) lock() error {
+	if e.changing.Lock(); e.life.Err() != nil {
+		e.changing.Unlock()
+		return errors.New("the bus is stopping")
+	}
+	return nil
+}
+
+// resume follows anything that stopped flows or held the door. What was cut
+// short by a stop is left for the next start to finish.
+func (e *Engine) resume() {
+	if s := e.Setup(); e.life.Err() == nil && s.Plan != nil {
+		e.start(s)
+		e.Door.Release(s.Plan)
+	}
+}
+
+// Pause stops or resumes a destination's mediation, also across restarts. When
+// it returns, no handler of a paused destination is at work.
+func (e *Engine) Pause(ctx context.Context, destination string, paused bool) error {
+	if err := e.lock(); err != nil {
+		return err
+	}
+	defer e.changing.Unlock()
+	if d := e.Setup().Plan.Destination(destination); d == nil || d.Mediation == nil {
+		return fmt.Errorf("%q has no mediation to pause or resume", destination)
+	}
+	all := maps.Clone(e.paused)
+	if delete(all, destination); paused {
+		all[destination] = true
+	}
+	if err := e.setPaused(ctx, all); err != nil {
+		return err
+	}
+	if paused {
+		e.mediating.stop(only(destination))
+	}
+	e.resume()
+	return nil
+}
+
+func (e *Engine) setPaused(ctx context.Context, paused map[string]bool) error {
+	if maps.Equal(paused, e.paused) {
+		return nil
+	}
+	if err := e.Store.Shelf.PutJSON(ctx, pausedKey, paused); err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.paused = paused
+	return nil
+}
+
+// Take moves or discards messages. choose gives the entries, by the plan that they then follow.
+func (e *Engine) Take(t store.Take, choose func(*plan.Plan) ([]message.Entry, error)) (_ store.Taken, err error) {
+	if err := e.lock(); err != nil {
+		return store.Taken{}, err
+	}
+	defer e.changing.Unlock()
+	if e.Store.Frozen() {
+		return store.Taken{}, errFrozen
+	}
+	if t.Entries, err = choose(e.Setup().Plan); err != nil || len(t.Entries) == 0 {
+		return store.Taken{}, err
+	}
+	if _, isQueue := e.Store.Point(t.From).(*store.Queue); !isQueue {
+		e.stop(only(t.From.Destination()))
+		defer e.resume()
+	}
+	return e.Store.Take(e.life, t)
+}
+
+// Snapshot stills the bus for a moment, and gives what waited then. during is called in that moment.
+func (e *Engine) Snapshot(ctx context.Context, during func(s *Setup, paused []string)) (*store.Snapshot, error) {
+	if err := e.lock(); err != nil {
+		return nil, err
+	}
+	defer e.changing.Unlock()
+	defer e.resume()
+	e.mediating.stop(every)
+	e.Door.Hold(nil)
+	e.moving.stop(every)
+	if err := e.Store.Settle(ctx); err != nil {
+		return nil, err
+	}
+	during(e.Setup(), slices.Sorted(maps.Keys(e.paused)))
+	return e.Store.Snapshot(ctx)
+}
+
+// Interrupt cuts short any change in progress, and refuses further ones. It
+// answers the sends that it has taken, unless ctx ends first, and refuses later ones.
+func (e *Engine) Interrupt(ctx context.Context) error {
+	defer context.AfterFunc(ctx, e.Door.Abandon)()
+	e.end()
+	e.chores.Wait()
+	e.changing.Lock()
+	defer e.changing.Unlock()
+	e.Door.Hold(door.ErrStopping)
+	return e.Door.Flush(ctx)
+}
+
+// Stop follows Interrupt, once no client is left to be told that the bus is stopping.
+func (e *Engine) Stop() {
+	e.switching.Lock()
+	defer e.switching.Unlock()
+	e.end()
+	e.Door.Disconnect()
+	e.stop(every)
+	e.Setup().Handlers.Close()
+}

@@ -1,0 +1,246 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/loader"
+	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
+	"github.com/waypost-bus/waypost/bus/store"
+)
+
+// With the door held, messages on their way get this long to leave the points
+// that a change removes, and less if they stand still.
+const (
+	drainTime  = time.Second
+	drainStall = 150 * time.Millisecond
+)
+
+// Change is a step to another definition.
+type Change struct {
+	Config  *config.Config
+	Modules loader.Source
+	// Release names destinations whose waiting messages may pass unmediated.
+	Release []string
+	Discard bool
+	// DryRun only loads the handlers, and lists what is in the way.
+	DryRun bool
+	// Commit stores the change, once nothing can refuse it.
+	Commit func(ctx context.Context, releasing []string) error
+	// Refill, if set, replaces every message and which destinations are paused.
+	// It is called until it succeeds, with the points empty.
+	Refill func(ctx context.Context) (paused []string, err error)
+}
+
+// Switch changes the bus whole or not at all, and returns what it discarded.
+// Every handler is compiled and started before anything else is touched.
+func (e *Engine) Switch(ctx context.Context, c Change) (lost []store.Obstacle, err error) {
+	e.switching.Lock()
+	defer e.switching.Unlock()
+	old := e.Setup()
+	handlers, err := e.Loader.Load(ctx, c.Config, c.Modules, old.Handlers, reconfigured(old.Plan, plan.New(c.Config, nil)))
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		now := e.Setup().Handlers
+		old.Handlers.CloseExcept(now)
+		handlers.CloseExcept(now)
+	}()
+	if err := e.lock(); err != nil {
+		return nil, err
+	}
+	defer e.changing.Unlock()
+	old = e.Setup()
+	next := e.newSetup(c.Config, handlers, slices.Concat(old.Releasing, c.Release), c.Refill != nil)
+	switch {
+	case c.DryRun:
+		return e.Store.Obstacles(next.Plan.Points()), nil
+	case old.Plan != nil && c.Refill == nil && plan.SameRoutes(old.Plan, next.Plan):
+		return nil, e.swapLists(next, c)
+	}
+	return e.rebuild(next, c)
+}
+
+// reconfigured names the handlers whose properties change. They start afresh,
+// since one may have kept what it read.
+func reconfigured(old, next *plan.Plan) map[string]bool {
+	names := map[string]bool{}
+	if old == nil {
+		return names
+	}
+	for _, d := range next.Destinations() {
+		was := old.Destination(d.Name)
+		if was == nil || was.Mediation == nil || d.Mediation == nil {
+			continue
+		}
+		for _, step := range d.Mediation.Steps {
+			if slices.ContainsFunc(was.Mediation.Steps, func(s plan.Step) bool { return s.Handler == step.Handler && !maps.Equal(s.Properties, step.Properties) }) {
+				names[step.Handler] = true
+			}
+		}
+	}
+	return names
+}
+
+func (e *Engine) newSetup(cfg *config.Config, handlers *loader.Set, releasing []string, refilling bool) *Setup {
+	releasing = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(releasing))), func(name string) bool {
+		d := cfg.Destinations[name]
+		return d == nil || d.Mediation != "" || !refilling && e.Store.Point(message.MediationPoint.Of(name)) == nil
+	})
+	return &Setup{Config: cfg, Plan: plan.New(cfg, e.server.HasSubscriber, releasing...), Handlers: handlers, Releasing: releasing}
+}
+
+// swapLists stops only the mediators that change, and never holds a send.
+func (e *Engine) swapLists(next *Setup, c Change) error {
+	if err := c.Commit(e.life, next.Releasing); err != nil {
+		return err
+	}
+	e.mediating.stop(func(name string) bool { return !e.Mediator(name).Runs(next.of(next.Plan.Destination(name))) })
+	e.adopt(next, e.paused)
+	e.resume()
+	return nil
+}
+
+// adopt makes next the setup. A pause ends with its mediation.
+func (e *Engine) adopt(next *Setup, paused map[string]bool) {
+	paused = maps.Clone(paused)
+	maps.DeleteFunc(paused, func(name string, _ bool) bool {
+		d := next.Config.Destinations[name]
+		return d == nil || d.Mediation == ""
+	})
+	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) error { return e.setPaused(ctx, paused) })
+	e.setup.Store(next)
+}
+
+// rebuild changes points or routes, with the whole bus still for a moment.
+func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err error) {
+	if e.Store.Frozen() {
+		return nil, errFrozen
+	}
+	wanted := next.Plan.Points()
+	obstacles := func() []store.Obstacle { return e.Store.Obstacles(wanted) }
+	if c.Refill != nil {
+		obstacles = func() []store.Obstacle { return e.Store.Obstacles(nil) }
+	}
+	if found := obstacles(); !c.Discard && slices.ContainsFunc(found, atRest) {
+		return nil, refuse(found, next, c)
+	}
+	undo, err := e.Store.Prepare(e.life, wanted)
+	defer e.resume()
+	if err == nil {
+		err = e.still(next, obstacles)
+	}
+	if lost = obstacles(); err == nil && !c.Discard {
+		err = refuse(lost, next, c)
+	}
+	if err == nil {
+		err = c.Commit(e.life, next.Releasing)
+	}
+	if err != nil {
+		return nil, errors.Join(err, undo(e.life))
+	}
+	paused := e.paused
+	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) (err error) {
+		if c.Refill == nil {
+			return e.Store.Reconcile(ctx, wanted)
+		}
+		paused, err = e.refill(ctx, wanted, c)
+		return err
+	})
+	e.adopt(next, paused)
+	return lost, e.life.Err()
+}
+
+func (e *Engine) refill(ctx context.Context, wanted []plan.Point, c Change) (map[string]bool, error) {
+	e.Door.Hold(errors.New("the bus is being restored from a backup: send again when that is done"))
+	if err := e.Store.Clear(ctx); err != nil {
+		return nil, err
+	}
+	if err := e.Store.Reconcile(ctx, wanted); err != nil {
+		return nil, err
+	}
+	names, err := c.Refill(ctx)
+	paused := map[string]bool{}
+	for _, name := range names {
+		paused[name] = true
+	}
+	return paused, err
+}
+
+// atRest is true of messages that only a consumer can take away.
+func atRest(o store.Obstacle) bool {
+	return o.Point.Kind() == message.QueuePoint || o.Point.Kind() == message.PublicationPoint
+}
+
+// still stops every flow and holds the door, in the order that leaves least in the way.
+func (e *Engine) still(next *Setup, obstacles func() []store.Obstacle) error {
+	old := e.Setup().Plan
+	e.mediating.stop(func(name string) bool {
+		d := next.Plan.Destination(name)
+		return d != nil && reflect.DeepEqual(d.Points(), old.Destination(name).Points())
+	})
+	e.Door.Hold(nil)
+	var before []store.Obstacle
+	for started, moved := time.Now(), time.Now(); len(e.moving) > 0 && time.Since(started) < drainTime && time.Since(moved) < drainStall; {
+		now := slices.DeleteFunc(obstacles(), atRest)
+		if len(now) == 0 {
+			break
+		} else if !slices.Equal(now, before) {
+			before, moved = now, time.Now()
+		}
+		time.Sleep(time.Millisecond)
+	}
+	e.stop(every)
+	return e.Store.Settle(e.life)
+}
+
+func refuse(obstacles []store.Obstacle, next *Setup, c Change) error {
+	var errs []error
+	for _, o := range obstacles {
+		advice := ", which the definition removes or changes: put it back until that is empty, or give them up with --discard"
+		if name := o.Point.Destination(); c.Refill != nil {
+			advice = ": restore to an empty bus, or give them up with --discard"
+		} else if d := next.Plan.Destination(name); d != nil && d.Mediation == nil && !atRest(o) {
+			advice = fmt.Sprintf(", which would lose its mediation: keep that until they have passed, or have the running bus pass them on as they are, with `waypost unmediate --release %s`", name)
+		}
+		errs = append(errs, fmt.Errorf("%s %s%s", english.Plural(o.Count, "message waits", "messages wait"), o.Where, advice))
+	}
+	return errors.Join(errs...)
+}
+
+// retire removes the mediation points that have been released, once they are about empty.
+func (e *Engine) retire() {
+	const often = 100 * time.Millisecond
+	for pause := often; flow.Sleep(e.life, pause) == nil; {
+		if len(e.Setup().Releasing) == 0 || e.lock() != nil {
+			continue
+		}
+		s := e.Setup()
+		if busy := slices.DeleteFunc(slices.Clone(s.Releasing), e.nearlyEmpty); len(busy) < len(s.Releasing) {
+			// Each try holds the door, so one that fails is not repeated at once.
+			nothing := func(context.Context, []string) error { return nil }
+			if _, err := e.rebuild(e.newSetup(s.Config, s.Handlers, busy, false), Change{Commit: nothing}); err != nil {
+				pause = min(4*pause, time.Minute)
+			} else {
+				pause = often
+			}
+		}
+		e.changing.Unlock()
+	}
+}
+
+func (e *Engine) nearlyEmpty(destination string) bool {
+	name := message.MediationPoint.Of(destination)
+	return e.Store.Point(name).Depth() <= store.GroupCount && e.Blocker(name) == ""
+}

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/message"
+)
+
+// IsExceptionQueue reports whether failed messages come to d.
+func (p *Plan) IsExceptionQueue(d *Destination) bool {
+	for _, other := range p.destinations {
+		if other.Exception == d.Name {
+			return true
+		}
+	}
+	return d.Name == config.Exceptions
+}
+
+// Mover returns what routes the messages that an operator takes from a point,
+// as sends to address. A message becomes an exception, which can be replayed, if it
+// goes to an exception queue, or has a forward path that would carry it on from there.
+func (p *Plan) Mover(from message.Point, subscription, address string) (func(message.Entry) (message.Entry, error), error) {
+	to, err := p.Resolve(address)
+	if err != nil {
+		return nil, err
+	}
+	parked := p.IsExceptionQueue(to.Destination)
+	to.SendAllowed = to.SendAllowed || parked
+	return func(e message.Entry) (message.Entry, error) {
+		m, why := e.Msg, message.Exception{Reason: message.ReasonMoved, Detail: "an operator moved it", Point: from, Subscription: subscription, Time: time.Now()}
+		if from.Kind() == message.Journal {
+			why.Point = e.To
+		}
+		if _, isException := m.Exception(); parked && !isException || m.Header.Path() != nil {
+			m = m.Except(why)
+		}
+		m.Header = m.Header.Without(message.HeaderSubscription)
+		if refusal := to.Refusal(m); refusal.Reason != "" {
+			return e, errors.New(refusal.Detail)
+		}
+		return router{Plan: p, strict: true}.arrive(&to, m)
+	}, nil
+}
+
+// Replay routes an exception back to the point where it failed.
+func (p *Plan) Replay(entry message.Entry) (message.Entry, error) {
+	e, ok := entry.Msg.Exception()
+	if !ok {
+		return entry, errors.New("they are not exceptions: use move")
+	}
+	d, r, m := p.destinations[e.Point.Destination()], router{Plan: p, strict: true}, entry.Msg.Replayed(time.Now())
+	if d == nil {
+		return entry, fmt.Errorf("they failed at %q, which is no longer defined: use move", e.Point.Destination())
+	}
+	switch path := m.Header.Path(); {
+	case e.Point.Kind() == message.MediationPoint && d.Mediation != nil:
+		return message.Entry{To: d.mediationPoint, Msg: m}, nil
+	case len(path) > 0:
+		return r.forward(d, m, path)
+	case e.Reason == message.ReasonUnknown && e.Point.Kind() != message.MediationPoint:
+		return entry, errors.New("they are extra sends to something that is not an address: use move")
+	case e.Subscription == "":
+	case slices.ContainsFunc(d.Subscriptions, func(s *config.Subscription) bool { return s.Name == e.Subscription }):
+		m.Header = m.Header.With(message.HeaderSubscription, e.Subscription)
+	default:
+		return entry, fmt.Errorf("they failed at subscription %q of %q, which is no longer defined: use move", e.Subscription, d.Name)
+	}
+	return r.leave(d, m)
+}

@@ -1,0 +1,94 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// fewDeletes is how many at the head of a point are cheaper to delete than to purge.
+const fewDeletes = 32
+
+// doomed is the messages that have left the ledgers without an ack, and that
+// JetStream would still deliver. They are added with the queue's writing held,
+// so that a checkpoint has both or neither.
+type doomed struct {
+	mu   sync.Mutex
+	seqs roaring64.Bitmap
+}
+
+func (d *doomed) add(seqs *roaring64.Bitmap) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.seqs.Or(seqs)
+}
+
+func (d *doomed) pack() []byte {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return packSet(&d.seqs)
+}
+
+// forget drops the messages from first to before end.
+func (d *doomed) forget(first, end uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.seqs.RemoveRange(first, end)
+}
+
+func (d *doomed) copy() *roaring64.Bitmap {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.seqs.IsEmpty() {
+		return nil
+	}
+	return d.seqs.Clone()
+}
+
+// removeDoomed takes them out of the stream, with at most so many deletes.
+func (q *Queue) removeDoomed(ctx context.Context, deletes int) error {
+	seqs := q.doomed.copy()
+	if seqs == nil {
+		return nil
+	}
+	if err := q.checkpoint(ctx, false); err != nil {
+		return err
+	}
+	q.saving.Lock()
+	defer q.saving.Unlock()
+	cp := q.saved
+	if floor := cp.floor(); seqs.Rank(floor-1) > fewDeletes && !q.store.Frozen() {
+		if err := q.purgeAndNak(ctx, floor, cp); err != nil {
+			return err
+		}
+	}
+	q.doomed.forget(0, q.first)
+	seqs.RemoveRange(0, q.first)
+	for _, state := range cp.Ledgers {
+		for _, f := range state.Failures { // for another subscription, so it must stay for now
+			seqs.Remove(f.Seq)
+		}
+	}
+	for next := seqs.Iterator(); deletes > 0 && next.HasNext(); deletes-- {
+		seq := next.Next()
+		if err := q.api.DeleteMsg(ctx, seq); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+			return err
+		}
+		q.doomed.forget(seq, seq+1)
+		for _, l := range q.Ledgers() {
+			l.deleted(seq)
+		}
+		q.touch()
+	}
+	return nil
+}
+
+// deleted keeps restore from expecting a message that is no longer there.
+func (l *Ledger) deleted(seq uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.settled.Remove(seq)
+}

@@ -1,0 +1,88 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waypost-bus/waypost/bus/server"
+	"github.com/waypost-bus/waypost/bus/wire"
+)
+
+const (
+	shelfStream = "WAYPOST_SHELF"
+	shelfPrefix = wire.Ingest + "shelf."
+)
+
+// Shelf holds values by key: revisions, modules and the like. Each is one
+// compressed message, so it is replaced whole or not at all. Keys are subject tokens.
+type Shelf struct{ *stream }
+
+func openShelf(ctx context.Context, s *Store) (*Shelf, error) {
+	st, err := s.openStream(ctx, jetstream.StreamConfig{Name: shelfStream, Subjects: []string{shelfPrefix + ">"}, MaxMsgsPerSubject: 1}, false)
+	return &Shelf{st}, err
+}
+
+// Put returns once the value is on disk.
+func (s *Shelf) Put(ctx context.Context, key string, value []byte) error {
+	packed := s2.EncodeBetter(nil, value)
+	if len(packed) > server.MaxPayload {
+		return fmt.Errorf("it is %d MiB when compressed; the limit is %d MiB", len(packed)>>20, server.MaxPayload>>20)
+	}
+	return s.put(ctx, shelfPrefix+key, nil, packed)
+}
+
+// Get returns nil if there is no such key.
+func (s *Shelf) Get(ctx context.Context, key string) ([]byte, error) {
+	m, err := s.api.GetLastMsgForSubject(ctx, shelfPrefix+key)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s: %w", key, err)
+	}
+	value, err := s2.Decode(nil, m.Data)
+	if err != nil {
+		return nil, damaged("%s cannot be read", key)
+	}
+	return value, nil
+}
+
+// PutJSON is Put for a value as JSON.
+func (s *Shelf) PutJSON(ctx context.Context, key string, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return s.Put(ctx, key, text)
+}
+
+// GetJSON leaves value alone if there is no such key.
+func (s *Shelf) GetJSON(ctx context.Context, key string, value any) error {
+	text, err := s.Get(ctx, key)
+	if text != nil && json.Unmarshal(text, value) != nil {
+		return damaged("%s cannot be read", key)
+	}
+	return err
+}
+
+// Keys returns what follows prefix, which ends in a dot, in each key that has it.
+func (s *Shelf) Keys(ctx context.Context, prefix string) (keys []string, err error) {
+	info, err := s.api.Info(ctx, jetstream.WithSubjectFilter(shelfPrefix+prefix+">"))
+	if err != nil {
+		return nil, err
+	}
+	for subject := range info.State.Subjects {
+		keys = append(keys, strings.TrimPrefix(subject, shelfPrefix+prefix))
+	}
+	return keys, nil
+}
+
+// Delete removes a key, if it is there.
+func (s *Shelf) Delete(ctx context.Context, key string) error {
+	return s.api.Purge(ctx, jetstream.WithPurgeSubject(shelfPrefix+key))
+}
