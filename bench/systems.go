@@ -21,6 +21,7 @@ var handlers embed.FS
 // The systems' names.
 const (
 	mediated   = "waypost, mediated"
+	watched    = "waypost, mediated and watched"
 	routed     = "waypost, mediated and routed"
 	unmediated = "waypost, unmediated"
 	fanOut     = "waypost, 10 subscriptions"
@@ -34,6 +35,7 @@ type system struct {
 	name       string
 	definition string
 	fsync      bool
+	watched    bool
 	share      int // it gets this part of the messages, to keep slow ones short
 	route      route
 }
@@ -63,6 +65,7 @@ var systems = []system{
 	{name: loopOn, fsync: true, share: 60, route: loopRoute},
 	{name: loopOff, share: 1, route: loopRoute},
 	{name: mediated, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
+	{name: watched, watched: true, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
 	{name: routed, share: 1, definition: fmt.Sprintf(mediatedBy, "route"), route: route{"bus.send.orders", "Q_elsewhere", receiver, true}},
 	{name: workQueue, share: 1, route: route{"plain", "plain", receiver, false}},
 	{name: unmediated, share: 1, definition: `[[queue]]
@@ -73,7 +76,7 @@ subscriptions = [{ name = "` + strings.Join(subscribers, `" }, { name = "`) + `"
 }
 
 // comparisons are the ratios worth reporting.
-var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {routed, mediated}, {unmediated, workQueue}}
+var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {watched, mediated}, {routed, mediated}, {unmediated, workQueue}}
 
 func buildHandlers(ctx context.Context, dir string) error {
 	if err := os.CopyFS(dir, handlers); err != nil {
@@ -120,6 +123,9 @@ func (s system) start(ctx context.Context, o Options, dir string) (url string, s
 	if err != nil {
 		stop()
 		return "", nil, fmt.Errorf("it did not start: %s", bytes.TrimSpace(log.Bytes()))
+	}
+	if s.watched {
+		go watch(ctx, consoleURL.FindString(line))
 	}
 	return strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), stop, nil
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -34,12 +35,24 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"bus": func(ts *testscript.TestScript, _ bool, _ []string) {
+			"bus": func(ts *testscript.TestScript, _ bool, flags []string) {
 				file := ts.MkAbs("waypost.toml")
 				ts.Check(os.WriteFile(file, []byte(strings.Replace(ts.ReadFile(file), ":4222", ":0", 1)), 0o600))
-				p := Run(t, Binary(t), filepath.Dir(file))
+				p := Run(t, Binary(t), filepath.Dir(file), flags...)
 				ts.Defer(p.Kill)
 				ts.Setenv("WAYPOST_URL", p.URL(t))
+			},
+			// await PATTERN COMMAND...: repeats the command until its output matches.
+			"await": func(ts *testscript.TestScript, _ bool, args []string) {
+				for started := time.Now(); ts.Exec(args[1], args[2:]...) != nil || !regexp.MustCompile("(?m)"+args[0]).MatchString(ts.ReadFile("stdout")); {
+					if time.Sleep(50 * time.Millisecond); time.Since(started) > 2*Patience {
+						ts.Fatalf("gave up waiting for %s", args[0])
+					}
+				}
+			},
+			// id: sets $ID to the first word of the last output.
+			"id": func(ts *testscript.TestScript, _ bool, _ []string) {
+				ts.Setenv("ID", strings.Fields(ts.ReadFile("stdout"))[0])
 			},
 			// write FILE TEXT: TEXT is unquoted as in Go, for bytes that a script cannot hold.
 			"write": func(ts *testscript.TestScript, _ bool, args []string) {

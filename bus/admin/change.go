@@ -47,6 +47,7 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	}
 	lost, err := s.engine.Switch(ctx, engine.Change{
 		Config: cfg, Modules: c.modules.Or(s.history.Module), Release: c.Releasing, Discard: c.Discard, DryRun: c.dryRun, Refill: c.refill,
+		Finish: s.history.Finish,
 		Commit: func(ctx context.Context, releasing []string) error {
 			if c.Releasing = releasing; c.again {
 				return nil
@@ -76,7 +77,7 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	for _, note := range out.Notes {
 		s.log.Warn(note)
 	}
-	return out, s.history.Finish(ctx)
+	return out, nil
 }
 
 func (s *Service) warn(err error) {
@@ -109,7 +110,7 @@ func (s *Service) Begin(ctx context.Context, how Start) error {
 	interrupted, err := s.history.Interrupted(ctx)
 	if err == nil && interrupted {
 		c := change{Revision: s.history.Current(), title: "the stored definition", again: true}
-		if c.Restore {
+		if c.Discard = true; c.Restore { // what is in the way now is its own unfinished work
 			c.refill = s.refill
 		}
 		_, err = s.change(ctx, c)

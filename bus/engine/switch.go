@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type Change struct {
 	DryRun bool
 	// Commit stores the change, once nothing can refuse it.
 	Commit func(ctx context.Context, releasing []string) error
+	// Finish records that it has taken effect, before any send is accepted by it.
+	Finish func(ctx context.Context) error
 	// Refill, if set, replaces every message and which destinations are paused.
 	// It is called until it succeeds, with the points empty.
 	Refill func(ctx context.Context) (paused []string, err error)
@@ -107,19 +110,24 @@ func (e *Engine) swapLists(next *Setup, c Change) error {
 		return err
 	}
 	e.mediating.stop(func(name string) bool { return !e.Mediator(name).Runs(next.of(next.Plan.Destination(name))) })
-	e.adopt(next, e.paused)
+	e.adopt(next, e.paused, c)
 	e.resume()
 	return nil
 }
 
 // adopt makes next the setup. A pause ends with its mediation.
-func (e *Engine) adopt(next *Setup, paused map[string]bool) {
+func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
 	paused = maps.Clone(paused)
 	maps.DeleteFunc(paused, func(name string, _ bool) bool {
 		d := next.Config.Destinations[name]
 		return d == nil || d.Mediation == ""
 	})
-	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) error { return e.setPaused(ctx, paused) })
+	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) error {
+		if err := cmp.Or(ctx.Err(), e.setPaused(ctx, paused)); err != nil || c.Finish == nil {
+			return err
+		}
+		return c.Finish(ctx)
+	})
 	e.setup.Store(next)
 }
 
@@ -158,7 +166,7 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 		paused, err = e.refill(ctx, wanted, c)
 		return err
 	})
-	e.adopt(next, paused)
+	e.adopt(next, paused, c)
 	return lost, e.life.Err()
 }
 

@@ -54,14 +54,15 @@ func Folder(t testing.TB, definition string) string {
 // Process is `waypost run`.
 type Process struct {
 	*exec.Cmd
-	ready chan string
-	log   lockedBuffer
+	Console string // set by URL
+	ready   chan string
+	log     lockedBuffer
 }
 
 // Run starts a binary in dir. It is killed when the test ends, at the latest.
-func Run(t testing.TB, binary, dir string) *Process {
+func Run(t testing.TB, binary, dir string, flags ...string) *Process {
 	t.Helper()
-	p := &Process{Cmd: exec.Command(binary, "run"), ready: make(chan string, 1)}
+	p := &Process{Cmd: exec.Command(binary, append([]string{"run"}, flags...)...), ready: make(chan string, 1)}
 	p.Dir, p.Stderr, p.Env = dir, &p.log, append(os.Environ(), "WAYPOST_CACHE="+testguest.Cache())
 	out, err := p.StdoutPipe()
 	if err == nil {
@@ -84,6 +85,7 @@ func (p *Process) URL(t testing.TB) string {
 	select {
 	case line := <-p.ready:
 		if words := strings.Fields(line); strings.HasPrefix(line, "waypost ready") {
+			p.Console = strings.TrimSuffix(words[len(words)-3], ",")
 			return words[len(words)-1]
 		}
 		_ = p.Wait()

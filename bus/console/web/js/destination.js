@@ -1,0 +1,98 @@
+// One destination: its points, charts, mediation and messages.
+import { call, exceptionQueues } from "./api.js";
+import { chart } from "./chart.js";
+import { confirm, describeChange, form, toast } from "./dialog.js";
+import { fill, h } from "./dom.js";
+import { count, duration, pointName, rate } from "./format.js";
+import { messageBrowser } from "./messages.js";
+import { badge, button, checkbox, destinationLink, empty, field, heading, options, panel, stateOf, steps, table } from "./parts.js";
+
+/** @typedef {import("./api.js").Destination} Destination */
+
+/** @param {URLSearchParams} query @returns {import("./api.js").Page} */
+export function destinationPage(query) {
+  const name = query.get("name") ?? "", top = h("div.stack"), charts = h("div.pair"), list = h("div.stack");
+  const choice = h("select", { required: true }), browser = messageBrowser(name, query);
+  const mediate = form(".row.fields", async () => describeChange(await call("mediate", { destination: name, mediation: choice.value })),
+    field("Mediate with", choice), h("button", {}, "Attach"));
+  const rest = h("div.stack", { hidden: true }, charts, panel("Mediation", list, mediate), browser.element);
+  let offered = "";
+  return {
+    nodes: [top, rest],
+    async update(status) {
+      const d = status.destinations.find((d) => d.name === name);
+      rest.hidden = !d || Boolean(d.target);
+      if (!d) return fill(top, heading(name, ""), panel(false, empty("There is no such destination", "It may have been removed. History shows each change.")));
+      fill(top, heading(name, about(d), d.mediation && button(d.paused ? "Resume mediation" : "Pause mediation", () => pause(d))), points(d));
+      if (d.target) return;
+      fill(list, mediation(d));
+      const mediations = status.mediations ?? [];
+      if (offered !== (offered = [d.mediation, ...mediations].join())) {
+        fill(choice, options(mediations.map((m) => [m, m])));
+        choice.value = d.mediation ?? mediations[0];
+      }
+      mediate.hidden = mediations.length === 0;
+      browser.update(status, d, exceptionQueues(status).includes(d));
+      fill(charts, trends((await call("trends", name)) ?? []));
+      if (query.has("selector")) browser.element.scrollIntoView();
+      query.delete("selector");
+    },
+  };
+}
+
+/** @param {Destination} d */
+function about(d) {
+  if (d.target) return ["An alias of ", destinationLink(d.target.split("/")[0])];
+  return [
+    d.kind[0].toUpperCase() + d.kind.slice(1).replace("_", " "),
+    d.forward_path?.map((to, i) => [i ? ", then " : " · forwards to ", destinationLink(to)]),
+    d.exception && [" · failures go to ", destinationLink(d.exception)],
+  ];
+}
+
+/** @param {Destination} d */
+async function pause(d) {
+  await call("pause", { name: d.name, paused: !d.paused }).then(() => toast(d.paused ? "Resumed." : "Paused. Sends wait at the mediation point."), (error) => toast(error.message));
+  dispatchEvent(new Event("refresh"));
+}
+
+/** @param {Destination} d */
+function points(d) {
+  if (d.points.length === 0) return panel(false, empty("Nothing is stored here", "Messages go straight on along their forward paths."));
+  return panel(false, table(["Point", "#Depth", "#Locked", "#Oldest", "#In", "#Out", "State"], d.points.slice(0, 200).map((p) => [
+    h("td.nowrap", {}, pointName(p)), count(p.depth), p.consumer ? count(p.locked) : "–", p.depth ? duration(p.oldest_seconds) : "–", rate(p.in_per_second), rate(p.out_per_second),
+    h("td.wrap", {}, badge(stateOf(p)), p.blocker && h("span.soft", {}, ` ${p.blocker}`)),
+  ])));
+}
+
+/** @param {{kind: string, consumer?: string, depth: number[], in: number[], out: number[]}[]} all */
+function trends(all) {
+  const points = all.filter((t) => t.kind !== "journal" || t.depth.some((n) => n > 0)), ends = all.filter((t) => t.consumer);
+  const first = all[0]?.kind === "mediation" ? all[0] : undefined;
+  return all.length > 0 && [
+    h("section.panel", {}, chart("Messages waiting", points.map((t) => ({ name: pointName(t), values: t.depth })))),
+    h("section.panel", {}, chart("Messages a second", [
+      ...(first || all.length === 1 ? [{ name: "in", values: all[0].in }] : []),
+      ...(first ? [{ name: "mediated", values: first.out }] : []),
+      ...ends.map((t) => ({ name: t.kind === "queue" ? "out" : `out to ${pointName(t)}`, values: t.out })),
+    ])),
+  ];
+}
+
+/** @param {Destination} d */
+function mediation(d) {
+  if (!d.mediation) return h("p.soft", {}, "None: messages pass as they are sent. Handlers are added on the ", h("a", { href: "#/handlers" }, "Handlers"), " page.");
+  return h("div.row.ends", {},
+    h("div.row", {}, h("b", {}, d.mediation), steps(d.handlers ?? [])),
+    h("div.row", {},
+      h("span.soft", {}, Object.entries(d.counts ?? {}).map(([what, n]) => `${count(n)} ${what}`).join(" · ")),
+      h("a", { href: `#/try?${new URLSearchParams({ destination: d.name })}` }, "Try a message"),
+      button("Detach", () => detach(d.name), ".danger")));
+}
+
+/** @param {string} destination */
+function detach(destination) {
+  const [label, release] = checkbox("Pass waiting messages on unmediated");
+  confirm(`Detach the mediation of ${destination}?`, "Detach", async () => describeChange(await call("mediate", { destination, release: release.checked })),
+    h("p", {}, "Later messages reach consumers just as they are sent."), label);
+}
