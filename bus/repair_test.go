@@ -88,7 +88,8 @@ func TestEveryPointCanBePagedLocatedAndRepaired(t *testing.T) {
 			var headers []string
 			if point == "mediation" {
 				Do(b.Client, admin.Pause, admin.PauseRequest{Name: "in", Paused: true})
-			} else if point == "journal" {
+			}
+			if point == "journal" {
 				b.Send("audit", "fills it")
 				headers = []string{"Do", "route audit"}
 			}

@@ -16,7 +16,12 @@ import (
 const Repair Operation[RepairRequest, Repaired] = "repair"
 
 // The values of RepairRequest.Action.
-const Move, Discard, Unlock, Replay = "move", "discard", "unlock", "replay"
+const (
+	Move    = "move"
+	Discard = "discard"
+	Unlock  = "unlock"
+	Replay  = "replay"
+)
 
 // maxLeftReasons keeps reasons that name a message's own addresses from piling up.
 const maxLeftReasons = 20

@@ -13,7 +13,11 @@ type Difference struct {
 }
 
 // The values of Difference.Change.
-const Added, Removed, Changed = "added", "removed", "changed"
+const (
+	Added   = "added"
+	Removed = "removed"
+	Changed = "changed"
+)
 
 // Edit is one key's values as TOML. "" is absent.
 type Edit struct {
