@@ -102,3 +102,24 @@ func TestBackupUnderLoadIsOneMoment(t *testing.T) {
 		t.Errorf("the backup has %d messages, of at least %d", len(got)-1, acked)
 	}
 }
+
+func TestBackupKeepsPublicationsShared(t *testing.T) {
+	b := Start(t, `[[topic_space]]
+name = "s"
+subscriptions = [{ name = "done" }, { name = "half" }, { name = "gaps" }, { name = "slow" }, { name = "picky", selector = "odd = 1" }]`)
+	b.SendAll(10, counted("s/t"))
+	b.Take("s:done", 10)
+	b.Take("s:half", 5)
+	b.Must(b.Pull("s:gaps", 3)[2].DoubleAck(t.Context()))
+	Eventually(t, "the acks", func() bool { return len(b.Browse(admin.Selection{Destination: "s", Subscription: "gaps"})) == 9 })
+	other := Start(t, "")
+	Do(other.Client, admin.Restore, restoring(other, takeBackup(b), false))
+	same(t, storedIn(other, "T_s"), 15)
+	other.Send("s/t", "new")
+	other.Expect("s:done", "new")
+	other.Expect("s:half", append(Numbers(5, 10), "new")...)
+	other.Expect("s:gaps", slices.Concat(Numbers(0, 2), Numbers(3, 10), []string{"new"})...)
+	other.Expect("s:slow", append(Numbers(0, 10), "new")...)
+	other.Expect("s:picky", "1", "3", "5", "7", "9")
+	other.WaitEmpty()
+}

@@ -162,7 +162,7 @@ func TestRunAppliesOnlyWhatChangedInTheFile(t *testing.T) {
 	expect("\x00-a", "-a", 3)
 	Contains(t, b.Log(), "differs from its file", `the handler \"first\" and the queue \"q\"`)
 
-	b.Restart(twoSteps("b") + plain) // the handlers' tables change, and their modules do not
+	b.Restart(twoSteps("b") + plain + "ack_wait = \"9s\"") // other keys of the same tables
 	expect("\x00-b", "-b", 4)
 
 	withoutSecond := strings.ReplaceAll(twoSteps("b"), "second", "third") + plain
@@ -172,15 +172,15 @@ func TestRunAppliesOnlyWhatChangedInTheFile(t *testing.T) {
 	own := b.Applying(b.Dir, twoSteps("c")+plain)
 	own.File = b.File(twoSteps("c") + plain)
 	Do(b.Client, admin.Apply, own)
-	expect("c-c", "", 5)
+	expect("c-c", "", 6)
 	Do(b.Client, admin.Rollback, admin.RollbackRequest{})
 	b.Restart(twoSteps("c") + plain)
-	expect("\x00-b", "-b", 6)
+	expect("\x00-b", "-b", 7)
 
 	b.Stop()
 	b.Must(os.WriteFile(filepath.Join(b.Dir, "probe.wasm"), testguest.Tiny(3), 0o600))
 	b.Restart(twoSteps("c") + plain)
-	expect("\x00\x00\x00", "\x00\x00\x00", 7)
+	expect("\x00\x00\x00", "\x00\x00\x00", 8)
 }
 
 func TestVariablesAreNeverStored(t *testing.T) {
@@ -274,4 +274,22 @@ func TestDeploysLevelOff(t *testing.T) {
 	if h := b.Status("").Handlers[0]; len(modules) != revision.Kept || len(history) != revision.Kept || h.Instances != 1 || h.Outcomes["pass"] != 200 {
 		t.Errorf("%d modules, %d revisions, and the handler is %+v", len(modules), len(history), h)
 	}
+}
+
+func TestMediatingAHopWaitsForThoseHeldUpBeyondIt(t *testing.T) {
+	b := Start(t, Probe+`[[queue]]
+name = "a"
+mediation = "probe"
+forward_path = ["s", "c"]
+[[service]]
+name = "s"
+[[queue]]
+name = "c"
+max_messages = 1`)
+	b.SendAll(3, Numbered("a"))
+	b.WaitDepth("a", "journal", 2)
+	hop := admin.MediateRequest{Destination: "s", Mediation: "probe"}
+	Fails(b.Client, admin.Mediate, hop, `2 messages wait in the journal of "a"`, "overtaken")
+	b.Expect("c", "0", "1", "2")
+	Do(b.Client, admin.Mediate, hop)
 }

@@ -290,3 +290,14 @@ func TestTailSeesWhatConsumersTake(t *testing.T) {
 		same(t, fmt.Sprint(Bodies(page.Messages), page.Seen), want+" 0")
 	}
 }
+
+func TestMoveKeepsAnOrderedQueueInOrder(t *testing.T) {
+	b := Start(t, mediated+plain+"ordered = true\n")
+	b.SendAll(2500, Numbered("q"))
+	b.Pull("q", 1)
+	all := repair(admin.Move, at("q", "", ""), "audit")
+	Contains(t, fmt.Sprint(b.Repair(all, 0)), "must not overtake")
+	b.Repair(repair(admin.Unlock, at("q", "", ""), ""), 1)
+	b.Repair(all, 2500)
+	b.Expect("audit", Numbers(0, 2500)...)
+}

@@ -55,7 +55,7 @@ func (s *Service) backup(ctx context.Context, req BackupRequest) (out BackupPiec
 		d.expiry.Stop()
 		out.ID, out.Data = d.id, make([]byte, PieceSize)
 		var n int
-		if n, err = io.ReadFull(d.pipe, out.Data); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		if n, err = io.ReadFull(d.pipe, out.Data); err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the writer's failure
 			err = nil
 		}
 		out.Data, out.Done, out.Total = out.Data[:n], d.meter.done.Load(), d.meter.total.Load()

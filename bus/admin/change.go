@@ -61,7 +61,9 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	out.Revision = s.history.Current().Number
 	for _, o := range lost {
 		note := "discarded %s %s"
-		if c.dryRun && c.Discard {
+		if o.Stays && c.Discard {
+			continue
+		} else if c.dryRun && c.Discard {
 			note = "would discard %s %s"
 		} else if c.dryRun {
 			note = "would be refused without --discard, for %s %s"
@@ -109,11 +111,7 @@ type Start struct {
 func (s *Service) Begin(ctx context.Context, how Start) error {
 	interrupted, err := s.history.Interrupted(ctx)
 	if err == nil && interrupted {
-		c := change{Revision: s.history.Current(), title: "the stored definition", again: true}
-		if c.Discard = true; c.Restore { // what is in the way now is its own unfinished work
-			c.refill = s.refill
-		}
-		_, err = s.change(ctx, c)
+		err = s.finishInterrupted(ctx, how.Discard)
 	}
 	if err != nil {
 		return err
@@ -124,6 +122,23 @@ func (s *Service) Begin(ctx context.Context, how Start) error {
 	}
 	s.Go(s.sample)
 	return nil
+}
+
+func (s *Service) finishInterrupted(ctx context.Context, giveUp bool) error {
+	c := change{Revision: s.history.Current(), title: "the stored definition", again: true}
+	c.Discard = true // what is in the way now is its own unfinished work
+	if c.Restore && giveUp {
+		s.log.Warn("gave up the interrupted restore, and its messages")
+		c.refill = func(context.Context) ([]string, error) { return nil, nil }
+	} else if c.Restore {
+		if _, _, _, err := s.checkBackup(); err != nil {
+			return fmt.Errorf("a restore was interrupted, and cannot be done again (%w): put the backup at %s, or start with no messages by `waypost run --discard`", err, s.restoring())
+		}
+		s.log.Info("finishing an interrupted restore; `waypost run --discard` would give it up")
+		c.refill = s.refill
+	}
+	_, err := s.change(ctx, c)
+	return err
 }
 
 // Reload applies the tables and modules that have changed in the bus's file

@@ -115,7 +115,9 @@ func (s *Service) repair(ctx context.Context, req RepairRequest) (out Repaired, 
 			return nil, err
 		}
 		for _, h := range page.Messages {
-			if e, err := route(h.Entry); err != nil {
+			if e, err := route(h.Entry); err == nil && e.To != "" && e.Msg.Expired() {
+				out.leave("their time to live has run out", 1)
+			} else if err != nil {
 				out.leave(err.Error(), 1)
 			} else {
 				e.Pos = h.Pos
@@ -124,7 +126,7 @@ func (s *Service) repair(ctx context.Context, req RepairRequest) (out Repaired, 
 		}
 		return entries, nil
 	})
-	out.Count = taken.Count
+	out.Count, out.More = taken.Count, out.More && !taken.Stopped
 	for reason, n := range taken.Left {
 		out.leave(reason, n)
 	}

@@ -74,20 +74,22 @@ func CompareKeys(from, to Keys) (edits []Edit) {
 	return edits
 }
 
-// Merge returns running with the tables and modules that differ between base and edited.
+// Merge returns running with the tables, keys and modules that differ between base and edited.
 func Merge(running, base, edited Definition) (merged Definition) {
 	for _, t := range everyTable(running, edited) {
 		was, wasThere := base.Find(t.Kind, t.Name)
 		is, isThere := edited.Find(t.Kind, t.Name)
 		t, keep := running.Find(t.Kind, t.Name)
-		newKeys, newModule := wasThere != isThere || !maps.Equal(was.Keys, is.Keys), was.Module != is.Module
-		if (newKeys || newModule) && (!keep || !isThere || (t.Module.Path == "") != (is.Module.Path == "")) {
+		edits := CompareKeys(was.Keys, is.Keys)
+		if wasThere != isThere || !keep && (len(edits) > 0 || was.Module != is.Module) {
 			t, keep = is, isThere
 		}
-		if newKeys {
-			t.Keys = is.Keys
+		for _, edit := range edits {
+			if delete(t.Keys, edit.Key); edit.New != "" {
+				t.Keys[edit.Key] = edit.New
+			}
 		}
-		if newModule {
+		if was.Module != is.Module {
 			t.Module, t.where = is.Module, is.where
 		}
 		if keep {

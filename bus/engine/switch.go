@@ -122,7 +122,7 @@ func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
 		d := next.Config.Destinations[name]
 		return d == nil || d.Mediation == ""
 	})
-	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) error {
+	e.persist(func(ctx context.Context) error {
 		if err := cmp.Or(ctx.Err(), e.setPaused(ctx, paused)); err != nil || c.Finish == nil {
 			return err
 		}
@@ -152,26 +152,42 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 	if lost = obstacles(); err == nil && !c.Discard {
 		err = refuse(lost, next, c)
 	}
+	if err == nil { // or after a crash, the messages that were acked last would be in the way
+		err = e.Store.Checkpoint(e.life)
+	}
 	if err == nil {
 		err = c.Commit(e.life, next.Releasing)
 	}
 	if err != nil {
-		return nil, errors.Join(err, undo(e.life))
+		e.persist(undo)
+		return nil, err
 	}
 	paused := e.paused
-	flow.Persist(e.life, e.log, &flow.Trouble{}, func(ctx context.Context) (err error) {
+	e.persist(func(ctx context.Context) (err error) {
 		if c.Refill == nil {
 			return e.Store.Reconcile(ctx, wanted)
 		}
-		paused, err = e.refill(ctx, wanted, c)
+		paused, err = e.refill(ctx, next.Plan.Points(), c)
 		return err
 	})
-	e.adopt(next, paused, c)
+	if e.adopt(next, paused, c); c.Refill != nil {
+		e.persist(func(ctx context.Context) error { return e.Store.Reconcile(ctx, wanted) })
+	}
 	return lost, e.life.Err()
+}
+
+// persist is for what can no longer be refused. It gives up only when the bus stops.
+func (e *Engine) persist(do func(context.Context) error) {
+	flow.Persist(e.life, e.log, &flow.Trouble{}, do)
 }
 
 func (e *Engine) refill(ctx context.Context, wanted []plan.Point, c Change) (map[string]bool, error) {
 	e.Door.Hold(errors.New("the bus is being restored from a backup: send again when that is done"))
+	for _, spec := range wanted { // until it is finished, since a start would undo their acks
+		for i := range spec.Consumers {
+			spec.Consumers[i].Paused = true
+		}
+	}
 	if err := e.Store.Clear(ctx); err != nil {
 		return nil, err
 	}
@@ -183,7 +199,10 @@ func (e *Engine) refill(ctx context.Context, wanted []plan.Point, c Change) (map
 	for _, name := range names {
 		paused[name] = true
 	}
-	return paused, err
+	if err != nil {
+		return nil, err
+	}
+	return paused, e.Store.Loaded(ctx)
 }
 
 // atRest is true of messages that only a consumer can take away.
@@ -219,36 +238,12 @@ func refuse(obstacles []store.Obstacle, next *Setup, c Change) error {
 		advice := ", which the definition removes or changes: put it back until that is empty, or give them up with --discard"
 		if name := o.Point.Destination(); c.Refill != nil {
 			advice = ": restore to an empty bus, or give them up with --discard"
+		} else if o.Stays {
+			advice = ": wait until they have passed, or go ahead with --discard, which leaves these"
 		} else if d := next.Plan.Destination(name); d != nil && d.Mediation == nil && !atRest(o) {
 			advice = fmt.Sprintf(", which would lose its mediation: keep that until they have passed, or have the running bus pass them on as they are, with `waypost unmediate --release %s`", name)
 		}
 		errs = append(errs, fmt.Errorf("%s %s%s", english.Plural(o.Count, "message waits", "messages wait"), o.Where, advice))
 	}
 	return errors.Join(errs...)
-}
-
-// retire removes the mediation points that have been released, once they are about empty.
-func (e *Engine) retire() {
-	const often = 100 * time.Millisecond
-	for pause := often; flow.Sleep(e.life, pause) == nil; {
-		if len(e.Setup().Releasing) == 0 || e.lock() != nil {
-			continue
-		}
-		s := e.Setup()
-		if busy := slices.DeleteFunc(slices.Clone(s.Releasing), e.nearlyEmpty); len(busy) < len(s.Releasing) {
-			// Each try holds the door, so one that fails is not repeated at once.
-			nothing := func(context.Context, []string) error { return nil }
-			if _, err := e.rebuild(e.newSetup(s.Config, s.Handlers, busy, false), Change{Commit: nothing}); err != nil {
-				pause = min(4*pause, time.Minute)
-			} else {
-				pause = often
-			}
-		}
-		e.changing.Unlock()
-	}
-}
-
-func (e *Engine) nearlyEmpty(destination string) bool {
-	name := message.MediationPoint.Of(destination)
-	return e.Store.Point(name).Depth() <= store.GroupCount && e.Blocker(name) == ""
 }

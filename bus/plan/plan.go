@@ -29,6 +29,7 @@ type Destination struct {
 	Mediation *Mediation // nil if it has none
 
 	mediationPoint, endPoint message.Point
+	feeds                    []message.Point
 	receivable               bool // by its own name or through an alias
 }
 
@@ -50,8 +51,9 @@ type Point struct {
 	Memory      bool
 	MaxMessages int
 	Consumers   []Consumer
-	KeepsFailed bool // there is no exception destination
-	Live        bool // what is stored is also published to live subscribers
+	Feeds       []message.Point // for a mediation point: those that configured paths lead on to
+	KeepsFailed bool            // there is no exception destination
+	Live        bool            // what is stored is also published to live subscribers
 }
 
 // Consumer is something that clients pull from.
@@ -91,7 +93,31 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 			t.Destination.receivable = true
 		}
 	}
+	for _, name := range slices.AppendSeq(p.Aliases(), maps.Keys(c.Destinations)) {
+		p.followPath(name)
+	}
 	return p
+}
+
+// followPath notes where a send to an address goes after each mediation on its default path.
+func (p *Plan) followPath(address string) {
+	var passed []*Destination
+	for path, hops := []string{address}, 0; len(path) > 0 && hops <= message.MaxHops; hops++ {
+		t, err := p.config.Resolve(path[0])
+		if path = path[1:]; err != nil {
+			return
+		} else if len(path) == 0 {
+			path = t.ForwardPath
+		}
+		d := p.destinations[t.Destination.Name]
+		for _, earlier := range passed {
+			if !slices.Contains(earlier.feeds, d.endPoint) {
+				earlier.feeds = append(earlier.feeds, d.mediationPoint, d.endPoint)
+				slices.Sort(earlier.feeds)
+			}
+		}
+		passed = append(passed, d)
+	}
 }
 
 // Aliases returns their names in order.
@@ -170,8 +196,9 @@ func (d *Destination) End() message.Point { return d.endPoint }
 func (d *Destination) Points() []Point {
 	var points []Point
 	if d.Mediation != nil {
-		for _, name := range []message.Point{d.mediationPoint, message.Journal.Of(d.Name)} {
-			points = append(points, Point{Name: name, Memory: d.Memory, MaxMessages: d.MaxMessages})
+		points = []Point{
+			{Name: d.mediationPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, Feeds: d.feeds},
+			{Name: message.Journal.Of(d.Name), Memory: d.Memory, MaxMessages: d.MaxMessages},
 		}
 	}
 	end := Point{Name: d.endPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, KeepsFailed: d.Exception == ""}

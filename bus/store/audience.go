@@ -39,6 +39,9 @@ func newAudience(q *Queue, ledgers []*Ledger) *audience {
 
 const sharedLevel, ownLevel = ".all.", ".for."
 
+// sharedOnly is the Bus-Subscription of a restored copy for the subscriptions that have no selector.
+const sharedOnly = "*"
+
 // filterSubjects pick out a subscription's copies.
 func (l *Ledger) filterSubjects() []string {
 	subjects := []string{l.queue.storedSubject() + ownLevel + l.Name}
@@ -58,7 +61,8 @@ func (a *audience) place(copies []storedCopy, e *message.Entry) []storedCopy {
 	if a.byTopic == nil {
 		return append(copies, storedCopy{entry: e, subject: a.ingest, readers: a.all, first: true})
 	}
-	if only, ok := e.Msg.Header.Lookup(message.HeaderSubscription); ok {
+	only, limited := e.Msg.Header.Lookup(message.HeaderSubscription)
+	if limited && string(only) != sharedOnly {
 		if i, found := a.find(string(only)); found {
 			copies = append(copies, storedCopy{entry: e, subject: a.ingest + ownLevel + a.all[i].Name, readers: a.all[i : i+1], first: true})
 		}
@@ -72,7 +76,7 @@ func (a *audience) place(copies []storedCopy, e *message.Entry) []storedCopy {
 	for _, i := range matches {
 		if l := a.all[i]; l.filter.Selector == nil {
 			shared = append(shared, l)
-		} else if l.filter.Selector.Matches(e.Msg.Header) {
+		} else if !limited && l.filter.Selector.Matches(e.Msg.Header) {
 			copies = append(copies, storedCopy{entry: e, subject: a.ingest + ownLevel + l.Name, readers: a.all[i : i+1]})
 		}
 	}

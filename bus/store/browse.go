@@ -21,8 +21,9 @@ const (
 // The values of Held.State.
 const (
 	Waiting = "waiting"
-	Locked  = "locked" // delivered, and not yet acked
-	Failed  = "failed" // on its way to the exception destination
+	Locked  = "locked"  // delivered, and not yet acked
+	Failed  = "failed"  // on its way to the exception destination
+	Expired = "expired" // and not yet removed
 )
 
 // Held is a message at a point.
@@ -37,7 +38,9 @@ type Held struct {
 
 // keep makes what a read lent into a message of its own.
 func (h Held) keep() Held {
-	h.Since, h.State = h.stored.time(), Waiting
+	if h.Since, h.State = h.stored.time(), Waiting; h.Msg.Expired() {
+		h.State = Expired
+	}
 	h.Msg, h.stored = message.Message{Header: h.Msg.Stored().Header, Body: bytes.Clone(h.Msg.Body)}, stored{}
 	return h
 }
@@ -69,6 +72,7 @@ type Page struct {
 
 // view is what waits at a point at one moment.
 type view struct {
+	deletes     uint64
 	first, last uint64 // sequences; nothing waits outside them
 	waiting     *roaring64.Bitmap
 	ledgers     []ledgerView
@@ -80,7 +84,7 @@ func (p *point) view(ctx context.Context, subscription string) (*view, error) {
 	if err := p.refresh(ctx); err != nil {
 		return nil, err
 	}
-	v := &view{last: p.last, waiting: roaring64.New()}
+	v := &view{last: p.last, deletes: p.deletes.Load(), waiting: roaring64.New()}
 	p.self.look(v, subscription)
 	return v, nil
 }

@@ -163,7 +163,8 @@ func unpackSet(set *roaring64.Bitmap, data []byte) error {
 	return nil
 }
 
-func (s *Store) checkpointAll(ctx context.Context) error {
+// Checkpoint records what every point knows.
+func (s *Store) Checkpoint(ctx context.Context) error {
 	for _, p := range s.all() {
 		if err := p.base().checkpoint(ctx, false); err != nil {
 			return err

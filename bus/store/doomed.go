@@ -57,6 +57,19 @@ func (q *Queue) removeDoomed(ctx context.Context, deletes int) error {
 	if err := q.checkpoint(ctx, false); err != nil {
 		return err
 	}
+	if err := q.purgeDoomed(ctx, seqs); err != nil {
+		return err
+	}
+	for next := seqs.Iterator(); deletes > 0 && next.HasNext(); deletes-- {
+		if err := q.delete(ctx, next.Next()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// purgeDoomed leaves in seqs those that must be deleted one by one.
+func (q *Queue) purgeDoomed(ctx context.Context, seqs *roaring64.Bitmap) error {
 	q.saving.Lock()
 	defer q.saving.Unlock()
 	cp := q.saved
@@ -72,17 +85,24 @@ func (q *Queue) removeDoomed(ctx context.Context, deletes int) error {
 			seqs.Remove(f.Seq)
 		}
 	}
-	for next := seqs.Iterator(); deletes > 0 && next.HasNext(); deletes-- {
-		seq := next.Next()
-		if err := q.api.DeleteMsg(ctx, seq); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+	return nil
+}
+
+func (q *Queue) delete(ctx context.Context, seq uint64) error {
+	q.saving.Lock()
+	defer q.saving.Unlock()
+	q.deletes.Add(1)
+	if err := q.api.DeleteMsg(ctx, seq); err != nil {
+		// nats.go gives the same error for a message that has gone and for a failure.
+		if _, gone := q.api.GetMsg(ctx, seq); !errors.Is(gone, jetstream.ErrMsgNotFound) {
 			return err
 		}
-		q.doomed.forget(seq, seq+1)
-		for _, l := range q.Ledgers() {
-			l.deleted(seq)
-		}
-		q.touch()
 	}
+	q.doomed.forget(seq, seq+1)
+	for _, l := range q.Ledgers() {
+		l.deleted(seq)
+	}
+	q.touch()
 	return nil
 }
 

@@ -102,6 +102,15 @@ func (l *Ledger) firstOpen(next uint64) uint64 {
 	return l.open.Minimum()
 }
 
+// first is the oldest open message, or the next to be stored.
+func (l *Ledger) first() uint64 {
+	l.queue.writing.Lock()
+	defer l.queue.writing.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.firstOpen(l.queue.last + 1)
+}
+
 // state needs the queue's writing held.
 func (l *Ledger) state(stopping bool) (s *ledgerState) {
 	l.mu.Lock()

@@ -13,16 +13,19 @@ type Obstacle struct {
 	Count int
 	Point message.Point // that holds them
 	Where string
+	// Stays is set if they would not be discarded after all, but might be overtaken or miss a subscription.
+	Stays bool
 }
 
 // Obstacles lists the messages at or bound for points and subscriptions that
 // wanted lacks, and those that would slip past a mediation.
 func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
-	add := func(count int, at message.Point, where string) {
-		if count > 0 {
-			found = append(found, Obstacle{count, at, where})
+	note := func(o Obstacle) {
+		if o.Count > 0 {
+			found = append(found, o)
 		}
 	}
+	add := func(count int, at message.Point, where string) { note(Obstacle{Count: count, Point: at, Where: where}) }
 	unwanted := s.unwanted(wanted)
 	for _, name := range unwanted {
 		add(s.Point(name).Depth(), name, "at "+name.Describe())
@@ -33,6 +36,12 @@ func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 		}
 	}
 	for _, spec := range wanted {
+		if p := s.Point(spec.Name); len(spec.Feeds) > 0 && !spec.Memory && (p == nil || p.base().prepared.Load()) {
+			for _, lane := range s.lanesTo(spec.Feeds...) {
+				where := fmt.Sprintf("%s, and could be overtaken by way of %q", lane.describe(), spec.Name.Destination())
+				note(Obstacle{lane.Depth(), lane.journal.name, where, true})
+			}
+		}
 		q, ok := s.Point(spec.Name).(*Queue)
 		if !ok {
 			continue
@@ -41,7 +50,7 @@ func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 		for _, l := range gone {
 			which := fmt.Sprintf("subscription %q of %q", message.PlainName(l.Name), spec.Name.Destination())
 			add(l.Depth(), spec.Name, "for "+which)
-			add(s.onTheirWay(spec.Name), message.Journal.Of(spec.Name.Destination()), "upstream, perhaps for "+which)
+			note(Obstacle{s.onTheirWay(spec.Name), message.Journal.Of(spec.Name.Destination()), "upstream, perhaps for " + which, true})
 		}
 	}
 	for _, lane := range s.lanesPastMediations(wanted) {

@@ -89,17 +89,19 @@ type Traffic struct {
 // point is what every kind of point shares.
 type point struct {
 	*stream
-	store   *Store
-	self    Point
-	name    message.Point
-	epoch   uint64
-	memory  bool // so nothing about it is saved
-	limit   atomic.Int64
-	changed flow.Signal
-	traffic Traffic
-	tailed  atomic.Int64         // when a tail last looked, in Unix nanoseconds
-	head    atomic.Pointer[Held] // what Oldest last read
-	failure flow.Trouble         // of the last write
+	store    *Store
+	self     Point
+	name     message.Point
+	epoch    uint64
+	memory   bool // so nothing about it is saved
+	limit    atomic.Int64
+	changed  flow.Signal
+	traffic  Traffic
+	tailed   atomic.Int64         // when a tail last looked, in Unix nanoseconds
+	head     atomic.Pointer[Held] // what Oldest last read
+	deletes  atomic.Uint64        // of single messages
+	prepared atomic.Bool          // made for a definition that does not run yet
+	failure  flow.Trouble         // of the last write
 
 	writing    sync.Mutex // held across a write or scan; guards the next group
 	last       uint64

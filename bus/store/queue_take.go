@@ -12,8 +12,9 @@ import (
 
 // Why Take may leave a message.
 const (
-	leftLocked = "a consumer holds them: unlock them first, or add --locked"
+	leftLocked = "a consumer holds them: unlock them first, which uses up a delivery, or add --locked"
 	leftFailed = "they are on their way to the exception destination"
+	leftBehind = "they are behind one that stays, and must not overtake it"
 	leftShared = "another subscription needs the same stored copy, and earlier messages stay: take those too, or discard without --subscription"
 )
 
@@ -75,8 +76,11 @@ func (t *taking) admit(seq uint64, elsewhere, failed *roaring64.Bitmap) bool {
 	case len(holders) == 0 && failed.Contains(seq):
 		t.Left[leftFailed]++
 	case len(holders) == 0:
+	case t.Stopped:
+		t.Left[leftBehind]++
 	case !t.Locked && slices.ContainsFunc(holders, func(l *claimedLedger) bool { return l.holds(seq) }):
 		t.Left[leftLocked]++
+		t.Stopped = holders[0].consumer().Ordered
 	case elsewhere.Contains(seq) && slices.ContainsFunc(holders, behind):
 		t.Left[leftShared]++
 	default:
@@ -129,18 +133,15 @@ func (q *Queue) unclaim(ctx context.Context, t *taking) error {
 }
 
 func (c claimedLedger) catchUp(ctx context.Context) error {
-	q := c.queue
-	q.writing.Lock()
+	q, first := c.queue, c.first()
 	c.mu.Lock()
-	first, claimed := c.firstOpen(q.last+1), c.claimed
 	var gone *roaring64.Bitmap
-	if claimed != nil {
-		gone = roaring64.AndNot(roaring64.And(c.open, claimed), c.Ledger.open)
+	if c.claimed != nil {
+		gone = roaring64.AndNot(roaring64.And(c.open, c.claimed), c.Ledger.open)
 	}
 	c.mu.Unlock()
-	q.writing.Unlock()
 	switch {
-	case gone == nil || gone.IsEmpty(): // resumed by an earlier try, or nothing was taken
+	case gone == nil || c.taken == 0: // resumed by an earlier try, or nothing was taken
 		return nil
 	case first > c.delivered:
 		return c.reset(ctx, first)

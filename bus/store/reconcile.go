@@ -35,7 +35,7 @@ func (s *Store) Prepare(ctx context.Context, wanted []plan.Point) (undo func(con
 	undo = func(ctx context.Context) error {
 		return each(ctx, fresh, func(ctx context.Context, spec plan.Point) error { return s.removePoint(ctx, spec.Name) })
 	}
-	return undo, s.configure(ctx, fresh)
+	return undo, s.configure(ctx, fresh, true)
 }
 
 // Reconcile makes the points those wanted, and discards all that Obstacles
@@ -47,16 +47,17 @@ func (s *Store) Reconcile(ctx context.Context, wanted []plan.Point) error {
 	if err := s.remove(ctx, s.unwanted(wanted)); err != nil {
 		return err
 	}
-	return s.configure(ctx, wanted)
+	return s.configure(ctx, wanted, false)
 }
 
-func (s *Store) configure(ctx context.Context, specs []plan.Point) error {
+func (s *Store) configure(ctx context.Context, specs []plan.Point, prepared bool) error {
 	return each(ctx, specs, func(ctx context.Context, spec plan.Point) error {
 		if s.Point(spec.Name) == nil {
 			if err := s.openPoint(ctx, spec); err != nil {
 				return err
 			}
 		}
+		s.Point(spec.Name).base().prepared.Store(prepared)
 		return s.Point(spec.Name).configure(ctx, spec)
 	})
 }

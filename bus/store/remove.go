@@ -34,7 +34,7 @@ func (s *Store) remove(ctx context.Context, points []message.Point) error {
 		lane.discard()
 	}
 	// A point takes its cursors with it, so their sources must remember instead.
-	if err := s.checkpointAll(ctx); err != nil {
+	if err := s.Checkpoint(ctx); err != nil {
 		return err
 	}
 	return each(ctx, points, s.removePoint)

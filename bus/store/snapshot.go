@@ -3,17 +3,12 @@ package store
 import (
 	"bytes"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/waypost-bus/waypost/bus/config"
+	"strings"
 
 	"github.com/waypost-bus/waypost/bus/message"
 )
-
-const restoreSource = "restore"
 
 // Snapshot is all that waited at one moment. Nothing is purged until it is closed.
 type Snapshot struct {
@@ -37,7 +32,7 @@ func (s *Store) Snapshot(ctx context.Context) (_ *Snapshot, err error) {
 			return nil, err
 		}
 	}
-	if err := s.checkpointAll(ctx); err != nil { // which stores the ids
+	if err := s.Checkpoint(ctx); err != nil { // which stores the ids
 		return nil, err
 	}
 	info, err := s.ids.api.Info(ctx)
@@ -65,47 +60,77 @@ func (snap *Snapshot) Count() (n int) {
 // Messages gives visit each point's messages in order, in groups that Load takes.
 func (snap *Snapshot) Messages(ctx context.Context, visit func(message.Point, []message.Entry) error) error {
 	for _, name := range slices.Sorted(maps.Keys(snap.views)) {
-		p, v := snap.store.Point(name), snap.views[name]
-		for page := (Page{More: true}); page.More; {
-			var err error
-			if page, err = p.base().search(ctx, v, Query{After: page.Next, Count: GroupCount, Bytes: GroupBytes}); err != nil {
-				return err
-			}
-			entries := make([]message.Entry, 0, len(page.Messages))
-			for _, h := range page.Messages {
-				if q, ok := p.(*Queue); ok && q.isSpace() {
-					entries = q.appendOwed(entries, v, h.Entry)
-				} else {
-					entries = append(entries, h.Entry)
-				}
-			}
-			for len(entries) > 0 {
-				group := message.Fit(entries, GroupCount, GroupBytes)
-				if err := visit(name, group); err != nil {
-					return err
-				}
-				entries = entries[len(group):]
-			}
+		if err := snap.store.Point(name).base().copyOut(ctx, snap.views[name], visit); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// appendOwed appends a stored copy so that just those who have yet to take it will get it.
-func (q *Queue) appendOwed(entries []message.Entry, v *view, e message.Entry) []message.Entry {
-	var owed []*Ledger
-	for _, l := range v.ledgers {
-		if l.needs(e.Pos.Seq) {
-			owed = append(owed, l.Ledger)
+func (p *point) copyOut(ctx context.Context, v *view, visit func(message.Point, []message.Entry) error) (err error) {
+	found := uint64(0)
+	for page := (Page{More: true}); page.More; found += uint64(len(page.Messages)) {
+		if page, err = p.search(ctx, v, Query{After: page.Next, Count: GroupCount, Bytes: GroupBytes}); err != nil {
+			return err
+		}
+		entries := make([]message.Entry, 0, len(page.Messages))
+		for _, h := range page.Messages {
+			if q, ok := p.self.(*Queue); ok && q.isSpace() {
+				entries = q.appendOwed(entries, v, h.Entry)
+			} else {
+				entries = append(entries, h.Entry)
+			}
+		}
+		for len(entries) > 0 {
+			group := message.Fit(entries, GroupCount, GroupBytes)
+			if err := visit(p.name, group); err != nil {
+				return err
+			}
+			entries = entries[len(group):]
 		}
 	}
-	if copies := q.audience.Load().place(nil, &e); len(copies) == 1 && slices.Equal(copies[0].readers, owed) {
-		return append(entries, e)
+	// JetStream answers a failed read as it does the end. Only expiry deletes meanwhile.
+	if want := v.waiting.GetCardinality(); found+p.deletes.Load()-v.deletes < want {
+		return damaged("only %d of the %d messages at %s can be read", found, want, p.name.Describe())
 	}
-	for _, l := range owed {
-		own := e
-		own.Msg.Header = e.Msg.Header.With(message.HeaderSubscription, message.PlainName(l.Name))
-		entries = append(entries, own)
+	return nil
+}
+
+// appendOwed appends a stored copy so that just those who have yet to take it
+// will get it. A shared one stays shared if the others are simply further on, and
+// then has their names as its To.
+func (q *Queue) appendOwed(entries []message.Entry, v *view, e message.Entry) []message.Entry {
+	owed, busy := map[*Ledger]bool{}, map[*Ledger]bool{}
+	for _, l := range v.ledgers {
+		if l.needs(e.Pos.Seq) {
+			owed[l.Ledger] = true
+		} else if l.open.Rank(e.Pos.Seq)+l.failed.Rank(e.Pos.Seq) > 0 {
+			busy[l.Ledger] = true
+		}
+	}
+	copies := q.audience.Load().place(nil, &e)
+	for _, c := range copies {
+		if !slices.ContainsFunc(c.readers, func(l *Ledger) bool { return owed[l] }) {
+			continue
+		}
+		var past []string
+		for _, l := range c.readers {
+			if !owed[l] {
+				past = append(past, l.Name)
+			}
+		}
+		if len(c.readers) > 1 && !slices.ContainsFunc(c.readers, func(l *Ledger) bool { return busy[l] }) || len(copies) == 1 && len(past) == 0 {
+			if e.To = message.Point(strings.Join(past, ",") + ","); len(copies) > 1 {
+				e.Msg.Header = e.Msg.Header.With(message.HeaderSubscription, sharedOnly)
+			}
+			return append(entries, e)
+		}
+		for _, l := range c.readers {
+			if own := (message.Entry{To: ",", Msg: e.Msg}); owed[l] {
+				own.Msg.Header = e.Msg.Header.With(message.HeaderSubscription, message.PlainName(l.Name))
+				entries = append(entries, own)
+			}
+		}
 	}
 	return entries
 }
@@ -124,71 +149,4 @@ func (snap *Snapshot) IDs(ctx context.Context, visit func([]byte) error) error {
 		}
 	}
 	return nil
-}
-
-// Clear removes the points that hold messages, and forgets every id. Flows and
-// the front door must be still, and Reconcile must follow.
-func (s *Store) Clear(ctx context.Context) error {
-	var holding []message.Point
-	for _, p := range s.all() {
-		if p.Depth() > 0 {
-			holding = append(holding, p.base().name)
-		}
-	}
-	if err := s.remove(ctx, holding); err != nil {
-		return err
-	}
-	if err := s.checkpointAll(ctx); err != nil {
-		return err
-	}
-	return s.ids.clear(ctx)
-}
-
-// CheckLoad reports why a group could not be stored, on a bus that has these points.
-func CheckLoad(name message.Point, entries []message.Entry, points map[message.Point]bool) error {
-	const maxHeader = 63 << 10 // JetStream's limit, less the headers of a write
-	ok := points[name] && len(entries) > 0 && len(message.Fit(entries, GroupCount, GroupBytes)) == len(entries)
-	for _, e := range entries {
-		ok = ok && len(e.Msg.Header) <= maxHeader && len(e.Msg.Body) <= config.MaxMessage
-		switch name.Kind() {
-		case message.Journal:
-			ok = ok && points[e.To]
-		case message.PublicationPoint:
-			ok = ok && message.CheckTopic(e.Msg.Header.Get(message.HeaderTopic)) == nil
-		}
-	}
-	if !ok {
-		return fmt.Errorf("the backup is damaged: it has messages that %s cannot hold", name.Describe())
-	}
-	return nil
-}
-
-// CheckIDs is CheckLoad for LoadIDs.
-func CheckIDs(ids []byte) error {
-	if len(ids)%idSize != 0 || len(ids) > idsPerMessage*idSize {
-		return errors.New("the backup is damaged: its ids cannot be read")
-	}
-	return nil
-}
-
-// Load stores a group from a snapshot, whatever the point's limit.
-func (s *Store) Load(ctx context.Context, name message.Point, entries []message.Entry) error {
-	p, from := s.Point(name).base(), message.SourceID{Name: restoreSource, Epoch: 1}
-	p.writing.Lock()
-	defer p.writing.Unlock()
-	if err := p.refresh(ctx); err != nil {
-		return err
-	}
-	return p.commit(from, message.Position{}, func() error {
-		_, err := p.self.write(ctx, from, entries)
-		return err
-	})
-}
-
-// LoadIDs remembers a group from a snapshot.
-func (s *Store) LoadIDs(ctx context.Context, ids []byte) error {
-	if err := s.ids.addPacked(ids); err != nil {
-		return err
-	}
-	return s.ids.put(ctx, idSubject, nil, ids)
 }

@@ -33,6 +33,8 @@ type Take struct {
 type Taken struct {
 	Count int
 	Left  map[string]int // by reason
+	// Stopped means that no later message may be taken either.
+	Stopped bool
 }
 
 // taking is a Take in progress.

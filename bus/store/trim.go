@@ -50,10 +50,18 @@ func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
 	return q.purgeAndNak(ctx, floor, cp)
 }
 
-// purgeAndNak needs saving held.
+// purgeAndNak needs saving held, which keeps deletes out.
 func (q *Queue) purgeAndNak(ctx context.Context, floor uint64, cp *checkpoint) error {
-	before := q.first
-	err := q.purgeBefore(ctx, floor, cp)
+	// Only up to a message that is there, since any may have been deleted. A purge that empties the last
+	// block leaves JetStream's index of it wrong, and it hides later messages.
+	before, kept := q.first, uint64(0)
+	for back := uint64(0); kept == 0 && before+back < floor; back = 2*back + 1 {
+		var err error
+		if kept, err = q.fetch(ctx, floor-back, 1, 1, func(stored) error { return nil }); err != nil {
+			return err
+		}
+	}
+	err := q.purgeBefore(ctx, kept, cp)
 	if q.first != before {
 		for _, l := range q.Ledgers() {
 			l.repeatNaks()

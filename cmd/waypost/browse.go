@@ -153,7 +153,8 @@ func printPage(out *bufio.Writer, page []admin.Message, asJSON, first bool) erro
 			text = printable(strings.ToValidUTF8(string(m.Body), "")) + "…"
 		}
 		if reason := h.Get(message.HeaderExceptionReason); reason != "" {
-			text = fmt.Sprintf("[%s, at %s] %s", printable(reason), h.Get(message.HeaderExceptionDestination), text)
+			at := strings.TrimSuffix(h.Get(message.HeaderExceptionDestination)+" for "+h.Get(message.HeaderExceptionSubscription), " for ")
+			text = fmt.Sprintf("[%s, at %s] %s", printable(reason), at, text)
 		}
 		fmt.Fprintf(out, row, h.Get(message.HeaderID), m.State, age(time.Since(m.Since)), m.Size, whose(m.Place)+text)
 	}

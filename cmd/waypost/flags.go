@@ -55,7 +55,9 @@ func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
 		if err == nil {
 			server, err = file.Listen()
 		}
-		if err != nil {
+		if err != nil && file.Name != "" && c.Command.Name != "apply" {
+			return nil, fmt.Errorf("%w\nso it does not say where the bus listens: put it right, or name the bus with --server", err)
+		} else if err != nil {
 			return nil, err
 		}
 		if strings.HasSuffix(server, ":0") {

@@ -44,7 +44,7 @@ export function form(classes, action, ...content) {
       problem.textContent = /** @type {Error} */ (error).message;
     }
     busy = false;
-    progress.hidden = true;
+    Object.assign(progress, { textContent: "", hidden: true });
     dispatchEvent(new Event("refresh"));
   }
   return h("form.stack", { onsubmit }, h(`div${classes}`, {}, content), progress, problem);

@@ -71,14 +71,27 @@ function card(d, isException) {
     points.length > mostPoints && h("span.kind", {}, `and ${count(points.length - mostPoints)} more subscriptions`));
 }
 
-/** @param {DOMRect} a @param {DOMRect} b @param {number} out @param {number} into where on each card's side, from 0 to 1 */
-function curve(a, b, out, into) {
-  const y1 = a.top + a.height * out, y2 = b.top + b.height * into, forwards = b.left > a.right;
-  const x2 = forwards ? b.left : b.right, side = forwards ? -1 : 1, bend = forwards ? Math.min(60, (x2 - a.right) / 2) : 40;
-  return {
-    wire: `M${a.right} ${y1}C${a.right + bend} ${y1} ${x2 + side * bend} ${y2} ${x2 + side * 6} ${y2}`,
-    tip: `M${x2} ${y2}l${side * 8} -4v8z`, x: forwards ? x2 - 12 : x2 + 56, y: y2 - 7,
-  };
+/**
+ * A route that skips a column crosses it in a gap of its own, never behind a card.
+ * @param {Destination[][]} columns @param {Route} r @returns {number[]} the columns, in order
+ */
+function crossed(columns, r) {
+  const [from, to] = [r.from, r.to].map((name) => columns.findIndex((column) => column.some((d) => d.name === name)));
+  return Array.from({ length: Math.max(0, Math.abs(to - from) - 1) }, (_, i) => from + (i + 1) * Math.sign(to - from));
+}
+
+/** @param {DOMRect} a @param {DOMRect[]} gaps @param {DOMRect} b @param {number} out @param {number} into where on each card's side, from 0 to 1 */
+function curve(a, gaps, b, out, into) {
+  const back = b.right < a.left, way = back ? -1 : 1, arrives = b.left > a.right ? 1 : -1;
+  const endX = arrives > 0 ? b.left : b.right, endY = b.top + b.height * into;
+  let x = back ? a.left : a.right, y = a.top + a.height * out, wire = `M${x} ${y}`;
+  for (const gap of gaps) {
+    const [near, far] = back ? [gap.right, gap.left] : [gap.left, gap.right], level = gap.top + gap.height / 2;
+    wire += `C${x + way * 46} ${y} ${near - way * 46} ${level} ${near} ${level}H${far}`;
+    [x, y] = [far, level];
+  }
+  wire += `C${x + way * 46} ${y} ${endX - arrives * 46} ${endY} ${endX - arrives * 6} ${endY}`;
+  return { wire, tip: `M${endX} ${endY}l${-arrives * 8} -4v8z`, x: arrives > 0 ? endX - 12 : endX + 56, y: endY - 7 };
 }
 
 export function busMap() {
@@ -95,11 +108,14 @@ export function busMap() {
       earlier = [...earlier.filter((e, i) => now - e.at < rateWindow || i === earlier.length - 1), { at: now, counts: new Map(routes.map((r) => [`${r.from} ${r.to}`, r.count])) }];
       const { at, counts } = earlier[0];
       wires.remove();
-      fill(cards, columnsOf(shown, routes, failed).map((column) => h("div.column", {}, column.map((d) => card(d, failed.has(d.name))))));
+      const columns = columnsOf(shown, routes, failed);
+      const gaps = (/** @type {number} */ i, /** @type {boolean} */ failing) =>
+        [...new Set(routes.filter((r) => failed.has(r.to) === failing && crossed(columns, r).includes(i)).map((r) => r.to))].map((to) => h("div.gap", { "data-name": `${i} ${to}` }));
+      fill(cards, columns.map((column, i) => h("div.column", {}, gaps(i, false), column.map((d) => card(d, failed.has(d.name))), gaps(i, true))));
       cards.prepend(wires);
       drawWires = () => {
         const origin = cards.getBoundingClientRect();
-        const boxes = new Map([...cards.querySelectorAll(".node")].map((node) => {
+        const boxes = new Map([...cards.querySelectorAll("[data-name]")].map((node) => {
           const r = node.getBoundingClientRect();
           return [node.dataset.name, new DOMRect(r.x - origin.x, r.y - origin.y, r.width, r.height)];
         }));
@@ -111,7 +127,7 @@ export function busMap() {
         };
         fill(wires, routes.map((r) => {
           const moved = (r.count ?? 0) - (counts.get(`${r.from} ${r.to}`) ?? r.count ?? 0), busy = moved > 0;
-          const { wire, tip, x, y } = curve(box(r.from), box(r.to), slot(r, "from", "to"), slot(r, "to", "from"));
+          const { wire, tip, x, y } = curve(box(r.from), crossed(columns, r).map((i) => box(`${i} ${r.to}`)), box(r.to), slot(r, "from", "to"), slot(r, "to", "from"));
           return h(`g.route.${r.kind}${busy ? ".busy" : ""}`, {}, h("path.wire", { d: wire }), h("path.tip", { d: tip }), busy && h("text", { x, y }, rate((1000 * moved) / (now - at))));
         }));
       };

@@ -68,7 +68,7 @@ async function search(selection, after, n, maxBody, progress = () => {}) {
 /** @param {string} destination @param {URLSearchParams} query */
 export function messageBrowser(destination, query) {
   const where = h("select", { onchange: () => reload() }), results = h("div.stack"), addresses = h("datalist", { id: "addresses" });
-  const selector = h("input.mono", { value: query.get("selector"), placeholder: "region = 'eu' AND amount > 100", spellcheck: "false", autocomplete: "off" });
+  const selector = h("input.mono", { value: query.get("selector"), placeholder: "region = 'eu' AND amount > 100", spellcheck: "false", autocomplete: "off", oninput: () => fill(results) });
   /** @type {unknown[]} the start of each page so far */
   let starts = [undefined];
   let offered = "", replayable = false, paging = false, listed = 0;
@@ -84,7 +84,7 @@ export function messageBrowser(destination, query) {
       fill(results);
       throw error;
     });
-    const which = selection.selector.trim() ? "every message that matches" : "every message here";
+    const which = `every message at the ${where.selectedOptions[0].text} of ${destination}${selection.selector.trim() && ` that matches ${selection.selector}`}`;
     listed = list.length;
     fill(results, list.length === 0
       ? empty(selection.selector.trim() ? "No waiting message matches" : "No message waits here", "Browsing takes nothing from consumers, so it shows only what they have yet to ack.")
