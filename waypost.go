@@ -6,7 +6,12 @@ import "embed"
 // Version is the release that this source belongs to.
 const Version = "0.1.0"
 
-// SDK is the source of the Go SDK, so that handlers build offline.
+// GoSDK is the source of the Go SDK, so that handlers build offline.
 //
-//go:embed sdk/*.go sdk/abi/*.go sdk/sdktest/*.go
-var SDK embed.FS
+//go:embed sdk/*.go sdk/abi/*.go sdk/sdktest/*.go sdk/worker/*.go
+var GoSDK embed.FS
+
+// RustSDK is the Rust crate.
+//
+//go:embed sdk/rust/Cargo.toml sdk/rust/src/*.rs
+var RustSDK embed.FS

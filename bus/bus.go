@@ -12,6 +12,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/console"
 	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/hook"
 	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/logbook"
 
@@ -147,7 +148,16 @@ func (b *Bus) startEngine(ctx context.Context, settings config.Bus, cache string
 	if err := s.Recover(ctx); err != nil {
 		return err
 	}
-	if b.engine, err = engine.New(ctx, b.server, s, loader.Loader{Cache: cache, Log: b.log}); err == nil {
+	nc, err := b.server.Connect()
+	if err != nil {
+		return err
+	}
+	b.onStop(nc.Close)
+	hooks, err := hook.NewCaller(nc, b.server.HasSubscriber)
+	if err != nil {
+		return err
+	}
+	if b.engine, err = engine.New(ctx, b.server, s, loader.Loader{Cache: cache, Log: b.log, Hooks: hooks}); err == nil {
 		b.onStop(b.engine.Stop)
 	}
 	return err

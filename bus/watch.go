@@ -12,6 +12,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/scaffold"
 )
 
 const watchEvery = 150 * time.Millisecond
@@ -47,7 +48,8 @@ func (w *watcher) fingerprint() (sum uint64) {
 			if err != nil {
 				return nil //nolint:nilerr // a missing file has a fingerprint too
 			}
-			ignored := path != root && (strings.HasPrefix(d.Name(), ".") || path == w.data)
+			ignored := path != root && (strings.HasPrefix(d.Name(), ".") || path == w.data || d.Name() == "Cargo.lock" ||
+				d.Name() == "target" && scaffold.IsRust(filepath.Dir(path)))
 			if info, err := d.Info(); d.IsDir() && ignored {
 				return fs.SkipDir
 			} else if err == nil && !d.IsDir() && !ignored {

@@ -116,7 +116,7 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 		consumer = message.StreamName(r.Subscription)
 	}
 	for _, point := range d.Points {
-		if point.Consumer == consumer {
+		if point.Consumer == consumer && point.Kind != message.MediationPoint.String() {
 			p = puller{nc: nc, subject: "$JS.API.CONSUMER.MSG.NEXT." + point.Stream + "." + consumer, largest: largestPull}
 			if d.Ordered { // a pull for two would wait for the second, which waits for the first's ack
 				p.largest = 1

@@ -38,7 +38,7 @@ func BenchmarkTimeLimit(b *testing.B) {
 			var handlers [2]*Handler
 			for i, m := range []*Module{bare, guarded} {
 				limits := Limits{Timeout: time.Minute, Memory: 128 << 20, MaxMessage: 4 << 20}
-				if handlers[i], err = NewHandler(b.Context(), c.name, m, limits, &Stats{}, slog.Default()); err != nil {
+				if handlers[i], err = NewHandler(b.Context(), m, Options{Name: c.name, Limits: limits, Log: slog.Default()}); err != nil {
 					b.Fatal(err)
 				}
 				defer handlers[i].Close()

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/waypost-bus/waypost/runtime/kv"
+
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -36,6 +38,7 @@ type Call struct {
 	Header     abi.Header
 	Body       []byte
 	Properties map[string]string
+	Txn        *kv.Txn // nil if the list has no buckets
 
 	// What earlier handlers of the list left. A call that is tried again
 	// starts from the same Call, so a failed try leaves no trace.
@@ -49,6 +52,8 @@ type Result struct {
 	abi.Result
 	Reason  Reason // set with abi.Fail
 	Handler string // the one that gave an outcome other than abi.Pass
+	// Ready, with abi.Retry, says when another try is worth making. Until then the message just waits.
+	Ready func() bool
 
 	left  map[string]string
 	spent spent
@@ -71,16 +76,9 @@ func (s *spent) addSend(send abi.Send, maxMessage int) error {
 	return nil
 }
 
-func (c *Call) property(name []byte) string {
-	if value, ok := c.left[string(name)]; ok {
-		return value
-	}
-	return c.Properties[string(name)]
-}
-
-func (c *Call) setProperty(name, value []byte) error {
+func (c *Call) setProperty(name, value string) error {
 	const entryCost = 32
-	if old, ok := c.left[string(name)]; ok {
+	if old, ok := c.left[name]; ok {
 		c.spent.propertyBytes -= len(name) + len(old) + entryCost
 	}
 	if c.spent.propertyBytes += len(name) + len(value) + entryCost; c.spent.propertyBytes > MaxProperties {
@@ -91,6 +89,6 @@ func (c *Call) setProperty(name, value []byte) error {
 		maps.Copy(own, c.left)
 		c.left, c.ownsLeft = own, true
 	}
-	c.left[string(name)] = string(value)
+	c.left[name] = value
 	return nil
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -34,7 +35,9 @@ type Limits struct {
 type Handler struct {
 	name   string
 	module *Module
+	run    Func // in place of a module
 	limits Limits
+	access Access
 	logs   *logLimiter
 	slots  chan struct{}
 	stats  *Stats
@@ -52,18 +55,30 @@ type Stats struct {
 	Instances, Memory atomic.Int64 // now; Memory is in bytes
 }
 
-// NewHandler starts one instance, so that a module that cannot start is
-// refused now. What the guest prints goes to log.
-func NewHandler(ctx context.Context, name string, module *Module, limits Limits, stats *Stats, log *slog.Logger) (*Handler, error) {
-	if module.minMemory > limits.Memory {
+// Options are what every kind of handler has.
+type Options struct {
+	Name string
+	Limits
+	Access Access // nil grants nothing
+	Stats  *Stats
+	Log    *slog.Logger // gets what it prints
+}
+
+func newHandler(o Options) *Handler {
+	return &Handler{
+		name: o.Name, limits: o.Limits, access: o.Access, stats: cmp.Or(o.Stats, &Stats{}),
+		logs: newLogLimiter(o.Log.With("handler", o.Name)), slots: make(chan struct{}, MaxInstances),
+	}
+}
+
+// NewHandler starts one instance, so that a module that cannot start is refused now.
+func NewHandler(ctx context.Context, module *Module, o Options) (*Handler, error) {
+	if module.minMemory > o.Memory {
 		return nil, fmt.Errorf("%s needs %s of memory to start and may have %s: raise the handler's memory",
-			module.name, humanize.IBytes(module.minMemory), humanize.IBytes(limits.Memory))
+			module.name, humanize.IBytes(module.minMemory), humanize.IBytes(o.Memory))
 	}
-	h := &Handler{
-		name: name, module: module, limits: limits, stats: stats,
-		logs:  newLogLimiter(log.With("handler", name)),
-		slots: make(chan struct{}, MaxInstances),
-	}
+	h := newHandler(o)
+	h.module = module
 	in, err := h.start(ctx)
 	if err != nil {
 		return nil, err
@@ -88,8 +103,11 @@ func (h *Handler) Call(ctx context.Context, call Call) Result {
 		}
 	}
 	started := time.Since(processStart)
-	res := h.callOn(ctx, h.take(), call)
-	if (res.Reason == ReasonTimeout || res.Reason == ReasonMemory) && ctx.Err() == nil {
+	var res Result
+	if mark := call.Txn.Mark(); h.run != nil {
+		res = h.callFunc(ctx, call, started)
+	} else if res = h.callOn(ctx, h.take(), call); (res.Reason == ReasonTimeout || res.Reason == ReasonMemory) && ctx.Err() == nil {
+		call.Txn.Undo(mark)
 		res = h.callOn(ctx, nil, call)
 	}
 	<-h.slots
@@ -111,10 +129,10 @@ func (h *Handler) callOn(ctx context.Context, in *instance, call Call) Result {
 			return retry(err)
 		}
 	}
-	res, f := in.handle(ctx, call)
-	if f != nil {
+	res, sound := in.handle(ctx, call)
+	if !sound {
 		in.close()
-		return Result{Result: abi.Result{Outcome: abi.Fail, Detail: f.detail}, Reason: f.reason}
+		return res
 	}
 	if in.memory.refused {
 		// A guest that survives a refusal would fail the next message too.

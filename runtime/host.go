@@ -1,136 +1,128 @@
 package runtime
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"maps"
+	"time"
 
-	"github.com/tetratelabs/wazero"
-	"github.com/tetratelabs/wazero/api"
-	"github.com/tetratelabs/wazero/experimental"
-	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
-
+	"github.com/waypost-bus/waypost/runtime/kv"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
-// hostFunctions are what a guest imports from abi.HostModule. Every parameter
-// and result is an i32; see docs/abi.md.
-var hostFunctions = []struct {
-	name            string
-	params, results int
-	call            func(in *instance, args []uint64)
-}{
-	{"tick", 0, 0, func(in *instance, _ []uint64) { in.checkTime() }},
-	{"read", 1, 0, (*instance).read},
-	{"set_header", 2, 0, (*instance).setHeader},
-	{"set_body", 2, 0, (*instance).setBody},
-	{"set_detail", 2, 0, (*instance).setDetail},
-	{"send", 6, 0, (*instance).send},
-	{"property", 4, 1, (*instance).property},
-	{"set_property", 4, 0, (*instance).setProperty},
+// Access answers a handler's requests for data. deadline returns a context for one that may take long.
+type Access func(deadline func() (context.Context, context.CancelFunc), txn *kv.Txn, op string, args abi.Fields) abi.Fields
+
+// Host is the bus as one call of a handler sees it. It implements abi.Host.
+type Host struct {
+	handler *Handler
+	ctx     context.Context
+	started time.Duration
+	timeout time.Duration
+	call    Call
+	sends   []abi.Send
+	fault   *fault
+	// outage is set once a request has been cut short by the handler's time limit.
+	outage   string
+	ready    func() bool
+	starting bool // there is no message yet
 }
 
-type instanceKey struct{}
+var processStart = time.Now()
 
-func instanceOf(ctx context.Context) *instance {
-	in, _ := ctx.Value(instanceKey{}).(*instance)
-	return in
+func (h *Host) timeLeft() time.Duration { return h.timeout - (time.Since(processStart) - h.started) }
+
+// Context ends with the call's time, or when it is no longer wanted.
+func (h *Host) Context() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(h.ctx, h.timeLeft())
 }
 
-func instantiateHost(ctx context.Context, r wazero.Runtime) error {
-	host := r.NewHostModuleBuilder(abi.HostModule)
-	for _, f := range hostFunctions {
-		host.NewFunctionBuilder().WithGoFunction(api.GoFunc(func(ctx context.Context, args []uint64) {
-			f.call(instanceOf(ctx), args)
-		}), i32s(f.params), i32s(f.results)).Export(f.name)
+// Property implements abi.Host.
+func (h *Host) Property(name string) string {
+	if value, ok := h.call.left[name]; ok {
+		return value
 	}
-	if _, err := host.Instantiate(ctx); err != nil {
-		return err
-	}
-	// One WASI call can be long, so a loop of them must not wait for a tick.
-	check := experimental.FunctionListenerFunc(func(ctx context.Context, _ api.Module, _ api.FunctionDefinition, _ []uint64, _ experimental.StackIterator) {
-		instanceOf(ctx).checkTime()
-	})
-	ctx = experimental.WithFunctionListenerFactory(ctx, experimental.FunctionListenerFactoryFunc(
-		func(api.FunctionDefinition) experimental.FunctionListener { return check }))
-	_, err := wasi_snapshot_preview1.Instantiate(ctx, r)
-	return err
+	return h.call.Properties[name]
 }
 
-// view returns guest memory, valid until the guest runs again.
-func (in *instance) view(what string, ptr, size uint64) []byte {
-	ptr, size = uint64(uint32(ptr)), uint64(uint32(size))
-	mem := in.memory.bytes()
-	if ptr+size > uint64(len(mem)) {
-		in.abort(ReasonBadResult, "%s is outside the handler's memory: %d bytes at %d, of %d", what, size, ptr, len(mem))
-	}
-	// The guest's own counter does not see what the host copies for it.
-	const checkEvery = 64 << 10
-	if in.copied += size + 64; in.copied > checkEvery {
-		in.copied = 0
-		in.checkTime()
-	}
-	return mem[ptr : ptr+size]
+// Properties returns all that Property can give.
+func (h *Host) Properties() map[string]string {
+	all := maps.Collect(maps.All(h.call.Properties))
+	maps.Copy(all, h.call.left)
+	return all
 }
 
-func (in *instance) within(what string, size, limit int) {
+// SetProperty implements abi.Host.
+func (h *Host) SetProperty(name, value string) { h.fail(h.call.setProperty(name, value)) }
+
+// Send adds an extra send, whose bytes it keeps.
+func (h *Host) Send(s abi.Send) {
+	h.within("the address", len(s.Address), maxAddress)
+	h.checkSize(s.Header, s.Body)
+	if h.fail(h.call.spent.addSend(s, h.handler.limits.MaxMessage)); h.fault == nil {
+		h.sends = append(h.sends, s)
+	}
+}
+
+// Absent says that a Retry is for want of a worker, and is worth making only once ready reports true.
+func (h *Host) Absent(ready func() bool) { h.ready = ready }
+
+func (h *Host) checkSize(header abi.Header, body []byte) {
+	h.within("the header", len(header), MaxHeader)
+	h.within("the body", len(body), max(h.handler.limits.MaxMessage, len(h.call.Body)))
+}
+
+func (h *Host) within(what string, size, limit int) {
 	if size > limit {
-		in.abort(ReasonBadResult, "%s is %d bytes; the limit is %d", what, size, limit)
+		h.fail(fmt.Errorf("%s is %d bytes; the limit is %d", what, size, limit))
 	}
 }
 
-func (in *instance) read(args []uint64) {
-	c := &in.call
-	buf := in.view("the buffer for read", args[0], uint64(len(c.Header)+len(c.Body)))
-	copy(buf[copy(buf, c.Header):], c.Body)
-}
-
-func (in *instance) header(ptr, size uint64) abi.Header {
-	h := in.view("the header", ptr, size)
-	in.within("the header", len(h), MaxHeader)
-	return bytes.Clone(h)
-}
-
-func (in *instance) body(ptr, size uint64) []byte {
-	b := in.view("the body", ptr, size)
-	in.within("the body", len(b), max(in.handler.limits.MaxMessage, len(in.call.Body)))
-	return bytes.Clone(b)
-}
-
-func (in *instance) setHeader(args []uint64) { in.result.Header = in.header(args[0], args[1]) }
-func (in *instance) setBody(args []uint64)   { in.result.Body = in.body(args[0], args[1]) }
-
-func (in *instance) setDetail(args []uint64) {
-	detail := in.view("the detail", args[0], args[1])
-	in.result.Detail = string(detail[:min(len(detail), MaxDetail)])
-}
-
-func (in *instance) send(args []uint64) {
-	address := in.view("the address", args[0], args[1])
-	in.within("the address", len(address), maxAddress)
-	s := abi.Send{Address: string(address), Header: in.header(args[2], args[3]), Body: in.body(args[4], args[5])}
-	if err := in.call.spent.addSend(s, in.handler.limits.MaxMessage); err != nil {
-		in.abort(ReasonBadResult, "%v", err)
-	}
-	in.result.Sends = append(in.result.Sends, s)
-}
-
-func (in *instance) property(args []uint64) {
-	value := in.call.property(in.view("the property name", args[0], args[1]))
-	size := min(uint32(args[3]), uint32(len(value)))
-	copy(in.view("the buffer for a property", args[2], uint64(size)), value)
-	args[0] = uint64(len(value))
-}
-
-func (in *instance) setProperty(args []uint64) {
-	name, value := in.view("the property name", args[0], args[1]), in.view("the property", args[2], args[3])
-	if err := in.call.setProperty(name, value); err != nil {
-		in.abort(ReasonBadResult, "%v", err)
+func (h *Host) fail(err error) {
+	if err != nil && h.fault == nil {
+		h.fault = &fault{ReasonBadResult, err.Error()}
 	}
 }
 
-// abort ends the guest's call; wazero turns the panic into that call's error.
-func (in *instance) abort(reason Reason, format string, args ...any) {
-	in.fault = &fault{reason: reason, detail: fmt.Sprintf(format, args...)}
-	panic(in.fault)
+// Call implements abi.Host. It keeps none of request.
+func (h *Host) Call(request abi.Fields) abi.Fields {
+	op, args, _ := request.Next()
+	if string(op) == abi.OpLog {
+		text, _, _ := args.Next()
+		h.handler.logs.line(text[:min(len(text), maxLogLine)], h.call.Header)
+		return abi.Pack(abi.OK)
+	}
+	if h.starting || h.handler.access == nil {
+		return abi.Pack(abi.Refused, "data can be reached only while a message is in hand")
+	}
+	// A request ends a little before the call must, so that the handler hears of it.
+	margin := min(h.timeout/10, 100*time.Millisecond)
+	answer := h.handler.access(func() (context.Context, context.CancelFunc) {
+		return context.WithTimeout(h.ctx, h.timeLeft()-margin)
+	}, h.call.Txn, string(op), args)
+	if status, rest, _ := answer.Next(); string(status) == abi.Outage && h.timeLeft() <= margin {
+		text, _, _ := rest.Next()
+		h.outage = string(text)
+	}
+	return answer
+}
+
+// result adds to res what the call left with the host.
+func (h *Host) result(res abi.Result) Result {
+	if res.Sends = h.sends; len(res.Detail) > MaxDetail {
+		res.Detail = res.Detail[:MaxDetail]
+	}
+	out := Result{Result: res, Ready: h.ready, left: h.call.left, spent: h.call.spent}
+	if res.Outcome == abi.Fail {
+		out.Reason = ReasonError
+	}
+	return out
+}
+
+// failed is the result of a call that ended in f.
+func (h *Host) failed(f *fault) Result {
+	if f.reason == ReasonTimeout && h.outage != "" { // the time went on waiting, which is not the message's fault
+		return Result{Result: abi.Result{Outcome: abi.Retry, Detail: h.outage}}
+	}
+	return Result{Result: abi.Result{Outcome: abi.Fail, Detail: f.detail}, Reason: f.reason}
 }

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,7 +31,6 @@ func (f *fault) Error() string { return f.detail }
 
 // instance is one running copy of a module, used by one goroutine at a time.
 type instance struct {
-	handler        *Handler
 	guestCtx       context.Context // carries the instance to the host functions
 	module         api.Module
 	entry          api.Function
@@ -38,24 +38,19 @@ type instance struct {
 	stdout, stderr output
 
 	// The call in progress.
-	ctx     context.Context
-	started time.Duration
-	timeout time.Duration
-	copied  uint64
-	call    Call
-	result  abi.Result
-	fault   *fault
-	stack   [2]uint64
+	Host
+	copied uint64
+	out    abi.Result
+	answer abi.Fields // to the last request
+	stack  [2]uint64
 }
-
-var processStart = time.Now()
 
 func (h *Handler) start(ctx context.Context) (*instance, error) {
 	memory, err := newLinearMemory(h.limits.Memory, h.stats)
 	if err != nil {
 		return nil, fmt.Errorf("%s: reserve memory: %w", h.module.name, err)
 	}
-	in := &instance{handler: h, memory: memory}
+	in := &instance{Host: Host{handler: h}, memory: memory}
 	in.stdout, in.stderr = output{in: in}, output{in: in, keep: true}
 	in.guestCtx = context.WithValue(experimental.WithMemoryAllocator(context.Background(), memory), instanceKey{}, in)
 	config := wazero.NewModuleConfig().WithName("").WithStartFunctions(initExport).
@@ -63,6 +58,7 @@ func (h *Handler) start(ctx context.Context) (*instance, error) {
 		WithStdout(&in.stdout).WithStderr(&in.stderr)
 
 	in.begin(ctx, max(h.limits.Timeout, minStartTime), Call{})
+	in.starting = true
 	ready := []uint64{1}
 	in.module, err = h.module.runtime.InstantiateModule(in.guestCtx, h.module.compiled, config)
 	if err == nil && in.module.IsClosed() {
@@ -86,40 +82,41 @@ func (h *Handler) start(ctx context.Context) (*instance, error) {
 }
 
 func (in *instance) begin(ctx context.Context, timeout time.Duration, call Call) {
-	in.ctx, in.started, in.timeout, in.call = ctx, time.Since(processStart), timeout, call
-	in.result = abi.Result{Header: call.Header, Body: call.Body}
+	in.Host = Host{handler: in.handler, ctx: ctx, started: time.Since(processStart), timeout: timeout, call: call}
+	in.out = abi.Result{Header: call.Header, Body: call.Body}
 	in.stderr.recent = in.stderr.recent[:0]
 }
 
-func (in *instance) handle(ctx context.Context, call Call) (Result, *fault) {
+// handle reports whether the instance can be used again.
+func (in *instance) handle(ctx context.Context, call Call) (res Result, sound bool) {
 	in.begin(ctx, in.handler.limits.Timeout, call)
 	in.stack = [2]uint64{uint64(len(call.Header)), uint64(len(call.Body))}
 	err := in.entry.CallWithStack(in.guestCtx, in.stack[:])
-	res := Result{Result: in.result, left: in.call.left, spent: in.call.spent}
-	if f := in.end(err); f != nil {
-		return Result{}, f
+	in.out.Outcome = abi.Outcome(in.stack[0])
+	res = in.result(in.out)
+	f := in.end(err)
+	if f == nil && !res.Outcome.Valid() {
+		f = &fault{ReasonBadResult, fmt.Sprintf("the handler returned %d, which is not an outcome", uint32(res.Outcome))}
 	}
-	switch res.Outcome = abi.Outcome(in.stack[0]); {
-	case !res.Outcome.Valid():
-		return Result{}, &fault{ReasonBadResult, fmt.Sprintf("the handler returned %d, which is not an outcome", uint32(res.Outcome))}
-	case res.Outcome == abi.Fail:
-		res.Reason = ReasonError
+	if f != nil {
+		return in.failed(f), false
 	}
-	return res, nil
+	return res, true
 }
 
 // end finishes a call, and explains its error if it had one.
 func (in *instance) end(err error) *fault {
 	in.stdout.flush()
 	in.stderr.flush()
-	in.ctx, in.call, in.result = nil, Call{}, abi.Result{}
+	detail := in.out.Detail
+	in.ctx, in.call, in.sends, in.out, in.answer = nil, Call{}, nil, abi.Result{}, nil
 	if err == nil {
 		return nil
 	}
 	if in.fault != nil {
 		return in.fault
 	}
-	report := in.stderr.crashReport()
+	report := cmp.Or(in.stderr.crashReport(), detail)
 	var exit *sys.ExitError
 	switch {
 	case in.memory.refused:
@@ -133,10 +130,6 @@ func (in *instance) end(err error) *fault {
 	default:
 		return &fault{ReasonPanic, err.Error()}
 	}
-}
-
-func (in *instance) timeLeft() time.Duration {
-	return in.timeout - (time.Since(processStart) - in.started)
 }
 
 // checkTime ends a call that is late, or no longer wanted.

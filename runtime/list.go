@@ -3,6 +3,8 @@ package runtime
 import (
 	"context"
 
+	"github.com/waypost-bus/waypost/runtime/kv"
+
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -16,12 +18,12 @@ type Step struct {
 type List []Step
 
 // Run passes a message down the list until a handler gives another outcome
-// than abi.Pass. The extra sends of all its handlers are made or discarded
+// than abi.Pass. The extra sends and KV writes of all its handlers are made or discarded
 // together. Once ctx is done the result means nothing.
 //
 // trace, if not nil, is told each handler's own result.
-func (l List) Run(ctx context.Context, header abi.Header, body []byte, trace func(handler string, res Result)) Result {
-	call := Call{Header: header, Body: body}
+func (l List) Run(ctx context.Context, header abi.Header, body []byte, txn *kv.Txn, trace func(handler string, res Result)) Result {
+	call := Call{Header: header, Body: body, Txn: txn}
 	res := Result{Result: abi.Result{Header: header, Body: body}}
 	var sends []abi.Send
 	for _, step := range l {
@@ -39,6 +41,7 @@ func (l List) Run(ctx context.Context, header abi.Header, body []byte, trace fun
 	}
 	if res.Sends = sends; !res.Outcome.KeepsSends() {
 		res.Sends = nil
+		txn.Undo(0)
 	}
 	return res
 }

@@ -29,7 +29,7 @@ func load(t *testing.T, wasm []byte, limits runtime.Limits, log *slog.Logger) (*
 		return nil, err
 	}
 	t.Cleanup(module.Close)
-	h, err := runtime.NewHandler(t.Context(), "h", module, limits, &runtime.Stats{}, log)
+	h, err := runtime.NewHandler(t.Context(), module, runtime.Options{Name: "h", Limits: limits, Log: log})
 	if err == nil {
 		t.Cleanup(h.Close)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 	"text/template"
@@ -24,19 +25,22 @@ const (
 //go:embed templates
 var templates embed.FS
 
-// NewHandler writes a Go handler with a test into dir, which must be new or empty.
-func NewHandler(dir string) error {
-	if entries, err := os.ReadDir(dir); len(entries) > 0 {
-		return fmt.Errorf("%s already exists and is not empty: choose another name", dir)
+// NewHandler writes a handler with a test into dir, which must be new or empty. It returns the file to edit.
+func NewHandler(dir string, lang Language) (source string, err error) {
+	files := map[Language][]string{Go: {"handler.go", "handler_test.go", "go.mod"}, Rust: {"src/lib.rs", rustManifest, ".gitignore"}}[lang]
+	if entries, err := os.ReadDir(dir); files == nil {
+		return "", fmt.Errorf("there is no SDK for %q: use %s or %s", lang, Go, Rust)
+	} else if len(entries) > 0 {
+		return "", fmt.Errorf("%s already exists and is not empty: choose another name", dir)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return "", err
 	}
-	for _, name := range []string{"handler.go", "handler_test.go", "go.mod"} {
+	for _, name := range files {
 		if err := render(dir, name); err != nil {
-			return err
+			return "", err
 		}
 	}
-	return writeSDK(filepath.Join(dir, sdkFolder))
+	return filepath.Join(dir, files[0]), copySDK(lang, func(name string, text []byte) error { return writeFile(filepath.Join(dir, sdkFolder, name), text) })
 }
 
 // NewBus writes a waypost.toml with one mediated queue, and its handler.
@@ -45,20 +49,20 @@ func NewBus(dir string) error {
 	if _, err := os.Lstat(config); err == nil {
 		return fmt.Errorf("%s already exists: choose another folder", config)
 	}
-	if err := NewHandler(filepath.Join(dir, FirstHandler)); err != nil {
+	if _, err := NewHandler(filepath.Join(dir, FirstHandler), Go); err != nil {
 		return err
 	}
 	return render(dir, "waypost.toml")
 }
 
 func render(dir, name string) error {
-	t, err := template.ParseFS(templates, "templates/"+name+".tmpl")
+	t, err := template.ParseFS(templates, "templates/"+strings.TrimPrefix(path.Base(name), ".")+".tmpl")
 	if err != nil {
 		return err
 	}
 	var text bytes.Buffer
 	err = t.Execute(&text, map[string]string{
-		"Name": filepath.Base(dir), "Handler": FirstHandler, "Module": modulePath, "SDK": sdkFolder, "Go": goVersion,
+		"Name": filepath.Base(dir), "Crate": "handler-" + strings.ToLower(strings.ReplaceAll(filepath.Base(dir), ".", "-")), "Handler": FirstHandler, "Module": modulePath, "SDK": sdkFolder, "Go": goVersion,
 	})
 	if err != nil {
 		return err
@@ -66,15 +70,21 @@ func render(dir, name string) error {
 	return writeFile(filepath.Join(dir, name), text.Bytes())
 }
 
-func writeSDK(dir string) error {
-	err := fs.WalkDir(waypost.SDK, ".", func(path string, d fs.DirEntry, err error) error {
-		if err != nil || d.IsDir() || strings.HasSuffix(path, "_test.go") {
+// copySDK gives write each file of a language's SDK.
+func copySDK(lang Language, write func(name string, text []byte) error) (err error) {
+	var files fs.FS = waypost.GoSDK
+	if lang == Rust {
+		files, err = fs.Sub(waypost.RustSDK, "sdk/rust")
+	} else {
+		err = write("go.mod", []byte("module "+modulePath+"\n\ngo "+goVersion+"\n"))
+	}
+	return errors.Join(err, fs.WalkDir(files, ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() || strings.HasSuffix(name, "_test.go") {
 			return err
 		}
-		text, err := waypost.SDK.ReadFile(path)
-		return errors.Join(err, writeFile(filepath.Join(dir, path), text))
-	})
-	return errors.Join(err, writeFile(filepath.Join(dir, "go.mod"), []byte("module "+modulePath+"\n\ngo "+goVersion+"\n")))
+		text, err := fs.ReadFile(files, name)
+		return errors.Join(err, write(name, text))
+	}))
 }
 
 func writeFile(path string, text []byte) error {

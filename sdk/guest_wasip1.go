@@ -32,6 +32,12 @@ func hostProperty(name string, buf *byte, size uint32) uint32
 //go:wasmimport waypost set_property
 func hostSetProperty(name, value string)
 
+//go:wasmimport waypost call
+func hostCall(request string) uint32
+
+//go:wasmimport waypost answer
+func hostAnswer(buf *byte)
+
 // The bus needs the tick import, and the linker drops imports nobody calls.
 func init() { hostTick() }
 
@@ -72,6 +78,7 @@ func handle(headerLen, bodyLen uint32) uint32 {
 	header := abi.Header(buf[:headerLen:headerLen])
 	m.Body, m.Header.lines, m.Header.err, m.host = buf[headerLen:], header, nil, guestHost{}
 
+	inHand = m
 	outcome, detail, sends := m.run(registered)
 	if outcome == abi.Pass {
 		if now := m.Header.lines; len(now) != len(header) || unsafe.SliceData(now) != unsafe.SliceData(header) {
@@ -102,3 +109,9 @@ func (guestHost) Property(name string) string {
 }
 
 func (guestHost) SetProperty(name, value string) { hostSetProperty(name, value) }
+
+func (guestHost) Call(request abi.Fields) abi.Fields {
+	answer := allocate(int(hostCall(view(request))))
+	hostAnswer(unsafe.SliceData(answer))
+	return answer
+}

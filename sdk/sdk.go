@@ -28,12 +28,12 @@ import (
 //   - [Retry]: the original is mediated again after a wait.
 //   - any other error, or a panic: the original goes to the exception destination.
 //
-// Extra sends are made in the first three cases only. Drop, Reject and Retry
+// Extra sends and KV writes are made in the first three cases only. Drop, Reject and Retry
 // may be wrapped. A handler can run more than once for one message, and its
 // package variables can be reset between any two messages.
 type Handler func(m *Message) error
 
-var registered Handler //nolint:unused // read in Wasm builds
+var registered Handler
 
 // Handle sets the module's handler. Call it from init: main does not run.
 func Handle(h Handler) { registered = h }
@@ -54,6 +54,12 @@ func Retry(err error) error {
 	return &verdict{abi.Retry, err}
 }
 
+// IsRetry reports whether returning err would have the message mediated again.
+func IsRetry(err error) bool {
+	v := (*verdict)(nil)
+	return errors.As(err, &v) && v.outcome == abi.Retry
+}
+
 type verdict struct {
 	outcome abi.Outcome
 	cause   error
@@ -61,17 +67,6 @@ type verdict struct {
 
 func (v *verdict) Error() string { return v.cause.Error() }
 func (v *verdict) Unwrap() error { return v.cause }
-
-// Invoke runs h on one message. It is for hosts; tests use package sdktest.
-// The handler may change header and body in place.
-func Invoke(h Handler, host abi.Host, header abi.Header, body []byte) abi.Result {
-	m := &Message{Body: body, Header: Header{lines: header}, host: host}
-	var res abi.Result
-	if res.Outcome, res.Detail, res.Sends = m.run(h); res.Outcome == abi.Pass {
-		res.Header, res.Body = m.Header.lines, m.Body
-	}
-	return res
-}
 
 func (m *Message) run(h Handler) (outcome abi.Outcome, detail string, sends []abi.Send) {
 	err := h(m)

@@ -96,6 +96,11 @@ func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config
 	GetReasons.on(s, s.reasons)
 	Repair.on(s, s.repair)
 
+	GetKey.on(s, s.getKey)
+	ListKeys.on(s, s.listKeys)
+	ListBuckets.on(s, func(context.Context, None) ([]Bucket, error) { return s.buckets(), nil })
+	WriteKeys.on(s, s.writeKeys)
+
 	Backup.on(s, s.backup)
 	Restore.on(s, s.restore)
 	return s, nil

@@ -13,11 +13,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/waypost-bus/waypost/bus/config"
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/revision"
+	"github.com/waypost-bus/waypost/internal/suggest"
 	"github.com/waypost-bus/waypost/runtime"
 )
 
@@ -175,7 +175,8 @@ func (s *Service) mediate(ctx context.Context, req MediateRequest) (Changed, err
 			r.Summary, r.Releasing = "unmediate --release "+d.Name, []string{d.Name}
 		}
 	}
-	if t, _ := r.Definition.Find(string(d.Kind), d.Name); req.Mediation != d.Destination.Mediation {
+	if t, _ := r.Definition.Find(string(d.Kind), d.Name); req.Mediation != d.Destination.Mediation || d.External {
+		delete(t.Keys, "external_mediation")
 		t.Keys.Set("mediation", req.Mediation)
 		r.Definition = r.Definition.With(t)
 	}

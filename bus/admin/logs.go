@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/logbook"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 // GetLogs returns recent log lines, oldest first.

@@ -31,7 +31,7 @@ func (s *Service) Status(ctx context.Context, address string) (Status, error) {
 			}
 		}
 		addresses = append(addresses, setup.Plan.Aliases()...)
-		status.Handlers, status.Mediations = handlersOf(setup), slices.Sorted(maps.Keys(setup.Config.Mediations))
+		status.Handlers, status.Mediations, status.Buckets = handlersOf(setup), slices.Sorted(maps.Keys(setup.Config.Mediations)), s.buckets()
 	}
 	for _, address := range addresses {
 		target, err := setup.Plan.Resolve(address)
@@ -55,7 +55,7 @@ func handlersOf(setup *engine.Setup) (all []Handler) {
 	for _, name := range slices.Sorted(maps.Keys(setup.Config.Handlers)) {
 		def, stats := setup.Config.Handlers[name], setup.Handlers.Stats[name]
 		h := Handler{
-			Name: name, Module: def.Module, Digest: def.Digest, Outcomes: map[string]uint64{},
+			Name: name, Module: def.Module, Digest: def.Digest, Stock: def.Stock, Hook: def.Hook, Outcomes: map[string]uint64{},
 			Instances: stats.Instances.Load(), Memory: stats.Memory.Load(), Times: &stats.Times,
 		}
 		for outcome := range stats.Outcomes {
@@ -95,10 +95,10 @@ func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Ta
 
 func (s *Service) addMediation(out *Destination, d *plan.Destination) {
 	m := s.engine.Mediator(d.Name)
-	if m == nil || d.Mediation == nil {
+	if out.External, out.Paused = d.External, s.engine.Paused(d.Name); m == nil || d.Mediation == nil {
 		return
 	}
-	out.Mediation, out.Paused = d.Mediation.Name, s.engine.Paused(d.Name)
+	out.Mediation = d.Mediation.Name
 	for _, step := range d.Mediation.Steps {
 		out.Handlers = append(out.Handlers, step.Handler)
 	}
@@ -128,9 +128,7 @@ func (s *Service) pointStatus(ctx context.Context, d *plan.Destination, g gauge)
 		if m, j := s.engine.Mediator(d.Name), p.Journal(); m != nil && j != nil {
 			row.Expired, held = m.Expired.Load(), held+j.Depth()
 		}
-		if s.engine.Paused(d.Name) {
-			row.State = StatePaused
-		} else if d.Mediation.Name == "" {
+		if d.Mediation != nil && d.Mediation.Name == "" {
 			row.State = StateReleasing
 		}
 	case *store.Journal:
@@ -146,8 +144,8 @@ func (s *Service) pointStatus(ctx context.Context, d *plan.Destination, g gauge)
 	switch {
 	case held >= row.Limit:
 		row.State = StateFull
-	case row.State == StatePaused:
-		row.Blocker = ""
+	case g.name.Kind() == message.MediationPoint && s.engine.Paused(d.Name):
+		row.State, row.Blocker = StatePaused, ""
 	case row.Blocker != "":
 		row.State = StateWaiting
 	}

@@ -15,12 +15,13 @@ import (
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/revision"
 	"github.com/waypost-bus/waypost/bus/store"
+	"github.com/waypost-bus/waypost/runtime/kv"
 )
 
-// Restore replaces the definition and every message with those of a backup.
+// Restore replaces the definition and every message and key with those of a backup.
 const Restore Operation[RestoreRequest, Changed] = "restore"
 
-// RestoreRequest is refused without Discard if the bus holds any message.
+// RestoreRequest is refused without Discard if the bus holds any message or key.
 type RestoreRequest struct {
 	Upload  string `json:"upload"`
 	Discard bool   `json:"discard"`
@@ -54,6 +55,9 @@ func (s *Service) restore(ctx context.Context, req RestoreRequest) (out Changed,
 	m, modules, count, err := s.checkBackup()
 	if err != nil {
 		return out, err
+	}
+	if buckets := s.engine.Store.KV.Names(); len(buckets) > 0 && !req.Discard {
+		return out, fmt.Errorf("bucket %q has keys: restore to an empty bus, or give them up with --discard", buckets[0])
 	}
 	meterOf(ctx).total.Store(int64(count))
 	summary := fmt.Sprintf("restore %s as of %s", m.Bus, m.Time.Format(time.RFC3339))
@@ -102,6 +106,7 @@ func (s *Service) refill(ctx context.Context) (paused []string, err error) {
 			return s.engine.Store.Load(ctx, point, entries)
 		},
 		IDs: func(ids []byte) error { return s.engine.Store.LoadIDs(ctx, ids) },
+		KV:  func(writes []kv.Write) error { return s.engine.Store.KV.Load(ctx, writes) },
 	})
 	return paused, err
 }

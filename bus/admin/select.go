@@ -6,11 +6,11 @@ import (
 	"strings"
 
 	"github.com/waypost-bus/waypost/bus/config"
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/selector"
 	"github.com/waypost-bus/waypost/bus/store"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 // Selection is some of the messages at one point.

@@ -20,12 +20,15 @@ type Status struct {
 	Destinations []Destination `json:"destinations"`
 	Handlers     []Handler     `json:"handlers,omitempty"`
 	Mediations   []string      `json:"mediations,omitempty"`
+	Buckets      []Bucket      `json:"buckets,omitempty"`
 }
 
 // Handler is the status of one handler, over all its versions and destinations.
 type Handler struct {
 	Name      string               `json:"name"`
-	Module    string               `json:"module"`
+	Module    string               `json:"module,omitempty"`
+	Stock     string               `json:"stock,omitempty"`
+	Hook      bool                 `json:"hook,omitempty"`
 	Digest    string               `json:"digest,omitempty"`
 	Outcomes  map[string]uint64    `json:"outcomes"`
 	MeanTime  float64              `json:"mean_seconds"`
@@ -43,6 +46,7 @@ type Destination struct {
 	ReceiveAllowed bool     `json:"receive_allowed"`
 	Ordered        bool     `json:"ordered,omitempty"`
 	Mediation      string   `json:"mediation,omitempty"`
+	External       bool     `json:"external_mediation,omitempty"`
 	Handlers       []string `json:"handlers,omitempty"`
 	Paused         bool     `json:"paused,omitempty"`
 	Exception      string   `json:"exception,omitempty"`

@@ -7,15 +7,15 @@ import (
 	"maps"
 
 	"github.com/waypost-bus/waypost/bus/config"
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/logbook"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/trial"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
-// Try runs a message through copies of the running handlers. Nothing is sent or counted.
+// Try runs a message through copies of the running handlers. Nothing is sent, written or counted.
 const Try Operation[TryRequest, Tried] = "try"
 
 // TryRequest has a mediation, or a destination whose mediation and properties it takes.
@@ -57,6 +57,7 @@ func (s *Service) try(ctx context.Context, req TryRequest) (out Tried, err error
 		return out, err
 	}
 	defer t.Close()
+	t.KV, t.ReadOnly = &s.engine.Store.KV.Buckets, true
 	report, err := t.Run(ctx, m)
 	return Tried{Input: report.Input.JSON(), Outcome: report.Outcome(), Fate: report.Fate(), Logs: book.Read("", 0, logbook.Kept)}, err
 }

@@ -2,7 +2,7 @@
 //
 // It is a tar archive compressed with Zstandard. Its members are, in order:
 // manifest.json, modules/DIGEST, points/POINT (one packed record each, many for
-// one point), ids, and end.
+// one point), ids, kv (packed keys and values, many), and end.
 package backup
 
 import (
@@ -24,14 +24,15 @@ import (
 	"github.com/waypost-bus/waypost/bus/store"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/runtime/guard"
+	"github.com/waypost-bus/waypost/runtime/kv"
 )
 
 // Format is the version of the file.
 const Format = 1
 
 const (
-	manifestName, idsName, endName = "manifest.json", "ids", "end"
-	modulesFolder, pointsFolder    = "modules/", "points/"
+	manifestName, idsName, kvName, endName = "manifest.json", "ids", "kv", "end"
+	modulesFolder, pointsFolder            = "modules/", "points/"
 )
 
 // ErrNotBackup means that a file does not even start like one.
@@ -87,6 +88,11 @@ func Write(ctx context.Context, out io.Writer, m Manifest, modules loader.Source
 	if err != nil {
 		return err
 	}
+	for keys := range kv.Chunks(slices.Values(snap.KV), store.GroupBytes) {
+		if err := add(kvName, keys); err != nil {
+			return err
+		}
+	}
 	return errors.Join(add(endName, nil), archive.Close(), compressed.Close())
 }
 
@@ -96,6 +102,7 @@ type Reader struct {
 	Module   func(digest string, wasm []byte)
 	Messages func(message.Point, []message.Entry) error
 	IDs      func([]byte) error
+	KV       func([]kv.Write) error
 }
 
 // Read reads a backup to its end. Only a nil error shows that it was whole.
@@ -166,6 +173,12 @@ func (r Reader) take(name string, data []byte) error {
 			return damaged(err)
 		}
 		return r.Messages(message.Point(point), record.Entries)
+	case name == kvName:
+		writes, err := kv.Read(data)
+		if err != nil || r.KV == nil {
+			return damaged(err)
+		}
+		return r.KV(writes)
 	case name == idsName:
 		if r.IDs != nil {
 			return r.IDs(data)

@@ -46,6 +46,7 @@ type Config struct {
 	Dir          string     // what paths are relative to
 	Definition   Definition // the rest, as it was written
 	Handlers     map[string]*Handler
+	Queries      map[string]*Query
 	Lists        map[string]*List
 	Mediations   map[string]*Mediation
 	Destinations map[string]*Destination
@@ -71,11 +72,20 @@ type Handler struct {
 	Name       string
 	Module     string // a file or source folder, or in a stored definition what that was called
 	Digest     string // of the module's bytes, once they have been read
+	Stock      string // in place of a module
+	Hook       bool   // likewise
+	Allow      Allow
 	Properties Properties
 	Timeout    time.Duration
 	Memory     uint64
 	Where      string // the file, line and table of its module, to start an error with
 }
+
+// Allow is the data that a handler may reach.
+type Allow struct{ KV, HTTP, Queries []string }
+
+// Query is a [[query]] table.
+type Query struct{ Name, URL, SQL string }
 
 // List is a [[list]] table.
 type List struct {
@@ -114,6 +124,7 @@ type Destination struct {
 	ReceiveAllowed bool
 	Subscriptions  []*Subscription
 	Mediation      string
+	External       bool // an outside program is its mediation
 	Properties     Properties
 	MaxMessages    int
 	Exception      string // "" is none: wait and keep trying
@@ -121,6 +132,9 @@ type Destination struct {
 	AckWait        time.Duration
 	ForwardPath    []string
 }
+
+// Mediated reports whether messages wait at a mediation point.
+func (d *Destination) Mediated() bool { return d.Mediation != "" || d.External }
 
 // Subscription is a durable subscription to a topic space.
 type Subscription struct {

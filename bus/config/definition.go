@@ -140,10 +140,10 @@ func (def Definition) Config(title string, bus Bus, dir string) (*Config, error)
 	}
 	c.Definition = def
 	for _, t := range def {
-		if h := c.Handlers[t.Name]; t.Module.Path != "" {
-			if h == nil || !IsDigest(t.Module.Digest) {
-				return nil, fmt.Errorf("%s: %s has no module", title, t)
-			}
+		if t.Module.Path != "" && !IsDigest(t.Module.Digest) {
+			return nil, fmt.Errorf("%s: %s has no module", title, t)
+		} else if t.Kind == "handler" {
+			h := c.Handlers[t.Name]
 			h.Module, h.Digest, h.Where = t.Module.Path, t.Module.Digest, cmp.Or(t.where, t.String())
 		}
 	}
@@ -201,6 +201,8 @@ func (k Keys) Set(key, text string) {
 // Deployed returns the handler with another module.
 func (t Table) Deployed(m Module) Table {
 	t.Module, t.where = m, ""
+	delete(t.Keys, "stock")
+	delete(t.Keys, "hook")
 	return t
 }
 

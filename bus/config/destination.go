@@ -42,7 +42,12 @@ func (l *loader) readDestination(t *table, name string) *Destination {
 	} else {
 		d.ForwardPath = t.addresses("forward_path")
 	}
-	t.finish("replicas", "partitions", "execution_point", "mediation_point", "queue_point", "external_mediation")
+	if d.Kind == Queue {
+		if t.boolean("external_mediation", &d.External); d.External && d.Mediation != "" {
+			t.problem("external_mediation", "external_mediation takes the place of mediation: give only one")
+		}
+	}
+	t.finish("replicas", "partitions", "execution_point", "mediation_point", "queue_point")
 	return d
 }
 
@@ -66,7 +71,7 @@ func (l *loader) readSubscriptions(space *table) []*Subscription {
 	}
 	tables := make([]*table, len(values))
 	for i := range values {
-		tables[i] = &table{doc: space.doc, title: space.title + ": subscription", values: values[i], lines: map[string]int{"": space.line(key)}}
+		tables[i] = space.within(key, values[i])
 	}
 	byName := readAll(l, map[string]*table{}, tables, func(t *table, name string) *Subscription {
 		defer t.finish()

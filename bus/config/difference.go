@@ -85,6 +85,7 @@ func Merge(running, base, edited Definition) (merged Definition) {
 			t, keep = is, isThere
 		}
 		for _, edit := range edits {
+			t.where = is.where
 			if delete(t.Keys, edit.Key); edit.New != "" {
 				t.Keys[edit.Key] = edit.New
 			}

@@ -151,6 +151,11 @@ func (d *document) table(kind string) *table {
 	return t
 }
 
+// within returns a table that is a key's value.
+func (t *table) within(key string, values map[string]any) *table {
+	return &table{doc: t.doc, title: t.title + ": " + strings.TrimSuffix(key, "s"), values: values, lines: map[string]int{"": t.line(key)}}
+}
+
 // tables returns the [[kind]] tables.
 func (d *document) tables(kind string) []*table {
 	all, ok := asTables(d.values[kind])

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 )
 
 var (
-	tableKinds = []string{"bus", "handler", "list", "mediation", "queue", "service", "topic_space", "alias"}
-	laterKinds = []string{"query", "member", "foreign_bus", "mq", "broker_profile", "user"}
+	tableKinds = []string{"bus", "handler", "query", "list", "mediation", "queue", "service", "topic_space", "alias"}
+	laterKinds = []string{"member", "foreign_bus", "mq", "broker_profile", "user"}
 )
 
 // loader builds a Config, and remembers each part's table for later problems.
@@ -42,6 +42,7 @@ func (d *document) config(bus Bus) (*Config, error) {
 	}
 	l := &loader{Config: &Config{Bus: bus, Dir: d.dir}, origin: map[any]*table{}}
 	l.Handlers = readAll(l, map[string]*table{}, d.tables("handler"), readHandler)
+	l.Queries = readAll(l, map[string]*table{}, d.tables("query"), readQuery)
 	l.Lists = readAll(l, map[string]*table{}, d.tables("list"), readList)
 	l.Mediations = readAll(l, map[string]*table{}, d.tables("mediation"), readMediation)
 	addresses := map[string]*table{} // destinations and aliases share their names
@@ -116,24 +117,6 @@ func (t *table) loopback(key, want string) string {
 		t.problem(key, `%s is %q, which reaches beyond loopback: that needs users and tls, which this release does not support; use "127.0.0.1:PORT"`, key, t.values[key])
 	}
 	return address
-}
-
-func readHandler(t *table, name string) *Handler {
-	h := defaultHandler(name, "")
-	h.readModule(t)
-	if !t.has("module") && !t.has("stock") && !t.has("hook") {
-		t.problem("module", "module is missing: give a .wasm file or a handler's source folder")
-	}
-	h.Properties = t.properties()
-	t.duration("timeout", &h.Timeout, time.Millisecond, time.Hour)
-	t.size("memory", &h.Memory, 64<<10, MaxMemory)
-	t.finish("stock", "hook", "allow")
-	return h
-}
-
-func (h *Handler) readModule(t *table) {
-	t.path("module", &h.Module)
-	h.Where = place(t.doc.file, t.line("module")) + ": " + t.title
 }
 
 func readList(t *table, name string) *List {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 // imply adds what needs no table: a handler is also a list, a list is also a
@@ -46,6 +46,11 @@ func written[T any](l *loader, parts map[string]*T, f func(t *table, part *T)) {
 }
 
 func (l *loader) checkReferences() {
+	written(l, l.Handlers, func(t *table, h *Handler) {
+		for _, name := range h.Allow.Queries {
+			need(t, "allow", "query", name, l.Queries)
+		}
+	})
 	written(l, l.Lists, func(t *table, list *List) {
 		for _, name := range list.Handlers {
 			need(t, "handlers", "handler", name, l.Handlers)
@@ -107,7 +112,7 @@ func (l *loader) checkPath(t *table, path []string) {
 func (l *loader) landing(at Target) (_ *Destination, loop []string) {
 	chain, path := []string{at.Destination.Name}, at.ForwardPath
 	started := map[*string]bool{} // the steps taken, each of its own table
-	for at.Destination.Mediation == "" && len(path) > 0 {
+	for !at.Destination.Mediated() && len(path) > 0 {
 		if started[&path[0]] {
 			return nil, chain
 		}

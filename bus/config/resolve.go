@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 // Target is where an address leads, with the settings of any aliases on the way.

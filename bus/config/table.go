@@ -14,9 +14,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/selector"
+	"github.com/waypost-bus/waypost/internal/suggest"
 )
 
 // table reads typed values out of one TOML table. A reader that meets a bad
@@ -215,18 +215,20 @@ func (t *table) size(key string, into *uint64, least, most uint64) {
 }
 
 func (t *table) addresses(key string) []string {
-	const want = `a list of addresses, like ["pricing", "orders"]`
+	return t.texts(key, `a list of addresses, like ["pricing", "orders"]`)
+}
+
+func (t *table) texts(key, want string) (texts []string) {
 	items, _ := get[[]any](t, key, want)
-	var addresses []string
 	for _, item := range items {
-		address, ok := item.(string)
+		text, ok := item.(string)
 		if !ok {
 			t.wrong(key, want)
 			return nil
 		}
-		addresses = append(addresses, address)
+		texts = append(texts, text)
 	}
-	return addresses
+	return texts
 }
 
 func (t *table) properties() Properties {

@@ -1,6 +1,7 @@
 package door
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -71,7 +72,7 @@ func (d *Door) answer(point message.Point, sends []store.Send, replies []string)
 				if ack = strconv.AppendUint(ack[:start], s.Number, 10); s.Duplicate {
 					ack = append(ack, `,"duplicate":true`...)
 				}
-				ack = append(s.ID.AppendTo(append(ack, `,"id":"`...)), `"}`...)
+				ack = append(cmp.Or(s.Kept, &s.ID).AppendTo(append(ack, `,"id":"`...)), `"}`...)
 				b = wire.AppendPublish(b, replies[i], "", ack)
 			}
 		}

@@ -72,16 +72,12 @@ func Open(ctx context.Context, dialer wire.Dialer, s *store.Store, flows Flows, 
 	d.conn, err = dialer.Connect(ctx, nil,
 		wire.Subscription{Subject: message.SendPrefix + ">", Handle: d.send},
 		wire.Subscription{Subject: message.PublishPrefix + ">", Handle: d.publish},
-		wire.Subscription{Subject: "bus.mediated.>", Handle: d.unsupported})
+		wire.Subscription{Subject: message.MediatedPrefix + ">", Handle: d.mediated})
 	if err != nil {
 		d.cancel()
 		return nil, err
 	}
 	return d, nil
-}
-
-func (d *Door) unsupported(m *wire.Msg) {
-	d.refuse(m.SafeReply(), refusal{badRequest, fmt.Errorf("%s is not supported by this release: send to %s<queue>", m.Subject, message.SendPrefix)})
 }
 
 func (d *Door) send(m *wire.Msg) { d.take(string(m.Subject[len(message.SendPrefix):]), m) }
@@ -102,6 +98,10 @@ func (d *Door) take(address string, m *wire.Msg) {
 }
 
 func (d *Door) route(address, reply string, m message.Message) {
+	if queue, isResult := strings.CutPrefix(address, resultMark); isResult {
+		d.routeResult(queue, reply, m)
+		return
+	}
 	target, err := d.plan.Resolve(address)
 	if err != nil {
 		d.refuse(reply, refusal{notFound, err})

@@ -98,14 +98,14 @@ func (e *Engine) Pause(ctx context.Context, destination string, paused bool) err
 		return err
 	}
 	defer e.changing.Unlock()
-	if d := e.Setup().Plan.Destination(destination); d == nil || d.Mediation == nil {
+	if d := e.Setup().Plan.Destination(destination); d == nil || !d.Mediated() {
 		return fmt.Errorf("%q has no mediation to pause or resume", destination)
 	}
 	all := maps.Clone(e.paused)
 	if delete(all, destination); paused {
 		all[destination] = true
 	}
-	if err := e.setPaused(ctx, all); err != nil {
+	if err := e.setPaused(ctx, e.Setup().Plan, all); err != nil {
 		return err
 	}
 	if paused {
@@ -115,7 +115,14 @@ func (e *Engine) Pause(ctx context.Context, destination string, paused bool) err
 	return nil
 }
 
-func (e *Engine) setPaused(ctx context.Context, paused map[string]bool) error {
+func (e *Engine) setPaused(ctx context.Context, p *plan.Plan, paused map[string]bool) error {
+	for _, d := range p.Destinations() {
+		if q, isExternal := e.Store.Point(message.MediationPoint.Of(d.Name)).(*store.Queue); isExternal {
+			if err := q.Ledgers()[0].Pause(ctx, paused[d.Name]); err != nil {
+				return err
+			}
+		}
+	}
 	if maps.Equal(paused, e.paused) {
 		return nil
 	}
@@ -173,6 +180,7 @@ func (e *Engine) Interrupt(ctx context.Context) error {
 	e.changing.Lock()
 	defer e.changing.Unlock()
 	e.Door.Hold(door.ErrStopping)
+	e.mediating.stop(every) // while the workers of hooks can still answer
 	return e.Door.Flush(ctx)
 }
 

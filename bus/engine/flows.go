@@ -102,7 +102,7 @@ func (f *flows) startMediator(s mediate.Setup) {
 	name := s.Dest.Name
 	if f.mediators[name] == nil {
 		point, _ := f.store.Point(message.MediationPoint.Of(name)).(*store.MediationPoint)
-		f.mediators[name] = mediate.New(point, f.log.With("destination", name))
+		f.mediators[name] = mediate.New(f.store, point, f.log.With("destination", name))
 	}
 	m := f.mediators[name]
 	if m.Set(s); f.paused[name] {
@@ -141,8 +141,8 @@ func (f *flows) runLanes(t *task, p *plan.Plan, d *plan.Destination, journal *st
 	started := map[*store.Lane]bool{}
 	_ = journal.LaneAdded.Until(t.ctx, func() bool {
 		for _, lane := range journal.Lanes() {
-			// The lane to a removed point stays behind, empty.
-			if !started[lane] && f.store.Point(lane.To) != nil {
+			// The lane to a removed point stays behind, empty. KV writes are made as they are committed.
+			if !started[lane] && lane.To != message.KV && f.store.Point(lane.To) != nil {
 				started[lane] = true
 				f.startExit(t, message.Journal.Of(d.Name), &exit{
 					Mover: flow.Mover{Source: lane, Detour: f.breakDeadlock(p, d, lane.To)}, to: lane.To, depth: lane.Depth,
@@ -175,7 +175,11 @@ func (f *flows) Paused(destination string) bool {
 
 // Shortcut implements door.Flows.
 func (f *flows) Shortcut(ctx context.Context, point message.Point, send *store.Send) bool {
-	return point.Kind() == message.MediationPoint && f.Mediator(point.Destination()).Shortcut(ctx, f.store, send)
+	if point.Kind() != message.MediationPoint {
+		return false
+	}
+	m := f.Mediator(point.Destination())
+	return m != nil && m.Shortcut(ctx, send)
 }
 
 func (f *flows) stop(which func(destination string) bool) {

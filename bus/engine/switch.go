@@ -99,7 +99,8 @@ func reconfigured(old, next *plan.Plan) map[string]bool {
 func (e *Engine) newSetup(cfg *config.Config, handlers *loader.Set, releasing []string, refilling bool) *Setup {
 	releasing = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(releasing))), func(name string) bool {
 		d := cfg.Destinations[name]
-		return d == nil || d.Mediation != "" || !refilling && e.Store.Point(message.MediationPoint.Of(name)) == nil
+		_, has := e.Store.Point(message.MediationPoint.Of(name)).(*store.MediationPoint)
+		return d == nil || d.Mediated() || !refilling && !has
 	})
 	return &Setup{Config: cfg, Plan: plan.New(cfg, e.server.HasSubscriber, releasing...), Handlers: handlers, Releasing: releasing}
 }
@@ -120,10 +121,10 @@ func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
 	paused = maps.Clone(paused)
 	maps.DeleteFunc(paused, func(name string, _ bool) bool {
 		d := next.Config.Destinations[name]
-		return d == nil || d.Mediation == ""
+		return d == nil || !d.Mediated()
 	})
 	e.persist(func(ctx context.Context) error {
-		if err := cmp.Or(ctx.Err(), e.setPaused(ctx, paused)); err != nil || c.Finish == nil {
+		if err := cmp.Or(ctx.Err(), e.setPaused(ctx, next.Plan, paused)); err != nil || c.Finish == nil {
 			return err
 		}
 		return c.Finish(ctx)
@@ -205,10 +206,7 @@ func (e *Engine) refill(ctx context.Context, wanted []plan.Point, c Change) (map
 	return paused, e.Store.Loaded(ctx)
 }
 
-// atRest is true of messages that only a consumer can take away.
-func atRest(o store.Obstacle) bool {
-	return o.Point.Kind() == message.QueuePoint || o.Point.Kind() == message.PublicationPoint
-}
+func atRest(o store.Obstacle) bool { return o.AtRest }
 
 // still stops every flow and holds the door, in the order that leaves least in the way.
 func (e *Engine) still(next *Setup, obstacles func() []store.Obstacle) error {
@@ -240,7 +238,7 @@ func refuse(obstacles []store.Obstacle, next *Setup, c Change) error {
 			advice = ": restore to an empty bus, or give them up with --discard"
 		} else if o.Stays {
 			advice = ": wait until they have passed, or go ahead with --discard, which leaves these"
-		} else if d := next.Plan.Destination(name); d != nil && d.Mediation == nil && !atRest(o) {
+		} else if d := next.Plan.Destination(name); d != nil && !d.Mediated() && !o.AtRest {
 			advice = fmt.Sprintf(", which would lose its mediation: keep that until they have passed, or have the running bus pass them on as they are, with `waypost unmediate --release %s`", name)
 		}
 		errs = append(errs, fmt.Errorf("%s %s%s", english.Plural(o.Count, "message waits", "messages wait"), o.Where, advice))

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/hook"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/scaffold"
 )
@@ -20,6 +21,7 @@ import (
 type Loader struct {
 	Cache string // for what is worth keeping; "" is none
 	Log   *slog.Logger
+	Hooks *hook.Caller // nil where there is no bus
 }
 
 // Compiled is where machine code is kept.
@@ -94,8 +96,15 @@ func (l Loader) Open(ctx context.Context, cfg *config.Config) (*Set, error) {
 }
 
 func placed(h *config.Handler, err error) error {
-	if h.Where == "" {
+	if err == nil || h.Where == "" {
 		return err
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && h.Stock != "" {
+		errs := slices.Clone(joined.Unwrap())
+		for i := range errs {
+			errs[i] = placed(h, errs[i])
+		}
+		return errors.Join(errs...)
 	}
 	return fmt.Errorf("%s: %w", h.Where, err)
 }

@@ -6,12 +6,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/runtime"
+	"github.com/waypost-bus/waypost/runtime/kv"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -26,10 +28,11 @@ func NewList(m *plan.Mediation, handlers map[string]*runtime.Handler) runtime.Li
 
 // Apply runs a list on one message, and holds the result to the bus's rules:
 // headers are checked, the bus's own are put back, and extra sends get theirs.
-func Apply(ctx context.Context, list runtime.List, m message.Message, trace func(string, runtime.Result)) runtime.Result {
-	res := list.Run(ctx, m.Header, m.Body, trace)
+func Apply(ctx context.Context, list runtime.List, m message.Message, txn *kv.Txn, trace func(string, runtime.Result)) runtime.Result {
+	res := list.Run(ctx, m.Header, m.Body, txn, trace)
 	if err := conform(&res, m); err != nil {
 		res = badResult(err)
+		txn.Undo(0)
 		if len(list) == 1 { // in a longer list, any of them could have done it
 			res.Handler = list[0].Handler.Name()
 		}
@@ -79,7 +82,8 @@ func Explain(res runtime.Result) message.Exception {
 	case res.Outcome == abi.Reject && res.Detail == "":
 		e.Reason, e.Detail = message.ReasonRejected, message.ReasonRejected
 	case res.Outcome == abi.Reject:
-		e.Reason, e.Detail = res.Detail, message.ReasonRejected+": "+res.Detail
+		e.Reason, _, _ = strings.Cut(res.Detail, "\n")
+		e.Detail = message.ReasonRejected + ": " + res.Detail
 	case res.Reason == runtime.ReasonTimeout, res.Reason == runtime.ReasonMemory:
 		e.Attempts = 2
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
 	"github.com/waypost-bus/waypost/runtime"
+	"github.com/waypost-bus/waypost/runtime/kv"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -40,6 +41,7 @@ type Mediator struct {
 	Trouble flow.Trouble
 
 	setup    atomic.Pointer[Setup]
+	store    *store.Store
 	point    *store.MediationPoint
 	journal  *store.Journal
 	log      *slog.Logger
@@ -49,10 +51,11 @@ type Mediator struct {
 	retrying atomic.Uint64
 	routes   routes
 
-	turn  sync.Mutex      // held while the list runs, by the mediator or a shortcut; guards the next group
-	life  context.Context // of the handlers' calls; set while Run runs
-	quick bool            // the last lone message took the list only a moment
-	ahead *job            // mediated by a shortcut, before it was stored
+	turn    sync.Mutex      // held while the list runs, by the mediator or a shortcut; guards the next group
+	life    context.Context // of the handlers' calls; set while Run runs
+	quick   bool            // the last lone message took the list only a moment
+	ahead   *job            // mediated by a shortcut, before it was stored
+	session *kv.Session     // nil if the list has no buckets
 }
 
 // Setup is what a mediator takes from the definition.
@@ -63,8 +66,8 @@ type Setup struct {
 }
 
 // New returns a mediator that needs Set before it runs.
-func New(point *store.MediationPoint, log *slog.Logger) *Mediator {
-	return &Mediator{point: point, log: log, warnings: rate.Sometimes{First: 10, Interval: time.Second}}
+func New(s *store.Store, point *store.MediationPoint, log *slog.Logger) *Mediator {
+	return &Mediator{store: s, point: point, log: log, warnings: rate.Sometimes{First: 10, Interval: time.Second}}
 }
 
 // Point is what it mediates.
@@ -102,6 +105,9 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 	if m.cursor, err = m.journal.Cursor(ctx, m.point.ID()); err != nil {
 		return err
 	}
+	if err := m.store.KV.CatchUp(ctx); err != nil {
+		return err
+	}
 	m.point.Release(m.cursor)
 	m.Trouble.Clear()
 	var spare []job
@@ -129,18 +135,22 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 
 // finish mediates and commits jobs, in order.
 func (m *Mediator) finish(ctx context.Context, jobs []job) error {
+	m.newSession()
 	m.adopt(jobs)
-	for len(jobs) > 0 {
+	for round := m.round; len(jobs) > 0; {
 		if err := m.journal.WaitForRoom(ctx); err != nil {
 			return err
 		}
-		n, err := m.round(ctx, jobs[:min(len(jobs), max(1, m.journal.Room()))])
-		if err != nil {
+		n, err := round(ctx, jobs[:min(len(jobs), max(1, m.journal.Room()))])
+		if jobs, round = jobs[n:], m.round; errors.Is(err, errConflict) {
+			round = m.roundAlone
+			continue
+		} else if err != nil {
 			return err
-		}
-		if jobs = jobs[n:]; len(jobs) == 0 || jobs[0].again == nil {
+		} else if len(jobs) == 0 || jobs[0].again == nil {
 			continue
 		}
+		m.session.Forget() // what later messages would write
 		if err := m.retry(ctx, &jobs[0]); err != nil {
 			return err
 		}
@@ -166,7 +176,9 @@ type result struct {
 	extras []message.Entry
 	output message.Entry      // with no To if there is none
 	again  *message.Exception // why it must be tried again
-	size   int                // of extras and output
+	ready  func() bool        // with again: whether a hook has a worker now
+	txn    *kv.Txn
+	size   int // of extras, output and txn
 }
 
 func (j *job) reset() {
@@ -178,25 +190,32 @@ func (j *job) reset() {
 func (m *Mediator) mediate(ctx context.Context, j *job, earlier int) {
 	msg, setup := j.input.Msg, m.setup.Load()
 	res := runtime.Result{Result: abi.Result{Header: msg.Header, Body: msg.Body}}
+	var txn *kv.Txn
 	switch {
 	case msg.Expired():
 		res.Outcome, j.tally = abi.Drop, &m.Expired
 	case len(setup.List) == 0 || !setup.Dest.Mediation.Filter.Matches(msg.Header):
 		j.tally = &m.Skipped
 	default:
-		if res = Apply(ctx, setup.List, msg, nil); ctx.Err() != nil {
+		txn = m.session.Begin()
+		if res = Apply(ctx, setup.List, msg, txn, nil); ctx.Err() != nil {
 			return
 		}
 	}
 	err := m.route(j, res, earlier)
-	if size := j.size + len(j.extras)*entryOverhead; size > maxOutput {
+	if size := j.size + len(j.extras)*entryOverhead + txn.Size(); size > maxOutput {
 		j.reset()
+		txn.Undo(0)
 		err = m.route(j, badResult(fmt.Errorf("the output is %d bytes with the bus's headers; the limit is %d", size, maxOutput)), earlier)
 	}
 	if err != nil {
 		stuck := &plan.StuckError{}
 		errors.As(err, &stuck)
 		j.extras, j.again = nil, &stuck.Exception
+	}
+	if j.ready = res.Ready; j.again == nil {
+		j.txn, j.size = txn, j.size+txn.Size()
+		txn.Share()
 	}
 	j.done.Store(true)
 }

@@ -35,6 +35,14 @@ func (m *Mediator) retry(ctx context.Context, j *job) error {
 	}()
 	settings := setup.Dest.Mediation
 	for wait := settings.RetryWait; j.again != nil; wait = min(2*wait, max(maxRetryWait, settings.RetryWait)) {
+		if j.ready != nil {
+			began := time.Now()
+			err := m.awaitWorker(ctx, j)
+			if started, wait = started.Add(time.Since(began)), settings.RetryWait/2; err != nil {
+				return err
+			}
+			continue
+		}
 		m.stuck.tries++
 		pause := wait
 		if left := settings.RetryFor - time.Since(started); setup.Dest.Exception != "" && left <= 0 {
@@ -58,5 +66,21 @@ func (m *Mediator) retry(ctx context.Context, j *job) error {
 		j.reset()
 		m.mediate(m.life, j, m.stuck.tries)
 	}
+	return nil
+}
+
+// awaitWorker tries the head message again once its hook has a worker. The wait
+// is not the message's fault, so it has no end.
+func (m *Mediator) awaitWorker(ctx context.Context, j *job) error {
+	const often = 50 * time.Millisecond
+	m.Trouble.Set(j.again.Detail)
+	for ready := false; !ready; ready = j.ready() || j.input.Msg.Expired() {
+		if err := flow.Sleep(ctx, often); err != nil {
+			return err
+		}
+	}
+	m.Trouble.Clear()
+	j.reset()
+	m.mediate(m.life, j, m.stuck.tries)
 	return nil
 }

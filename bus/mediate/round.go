@@ -2,6 +2,7 @@ package mediate
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,10 @@ const (
 // It ends early at a job that must be tried again, or when much output is held
 // up, and returns how many it committed.
 func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err error) {
+	// Jobs that an earlier round finished may be out of date, and would mislead new ones.
+	if committed, err = m.commitAll(ctx, jobs, false); err != nil || committed == len(jobs) {
+		return committed, err
+	}
 	calls, cancel := context.WithCancel(m.life)
 	var next, made, working atomic.Int64
 	var halt atomic.Bool
@@ -28,6 +33,7 @@ func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err er
 
 	workers := min(m.setup.Load().Dest.Mediation.Concurrency, len(jobs))
 	working.Store(int64(workers))
+	next.Store(int64(committed))
 	for range workers {
 		go func() {
 			for !halt.Load() && ctx.Err() == nil {
@@ -59,21 +65,28 @@ func (m *Mediator) round(ctx context.Context, jobs []job) (committed int, err er
 			last = true
 		case <-tick.C:
 		}
-		for {
-			n, err := m.commit(context.WithoutCancel(ctx), jobs[committed:])
-			if err != nil {
-				return committed, err
-			}
-			if committed += n; n == 0 {
-				break
-			}
+		n, err := m.commitAll(ctx, jobs[committed:], false)
+		if committed += n; errors.Is(err, errConflict) { // the calls in progress may well be of use
+			halt.Store(true)
+			<-finished
+		}
+		if err != nil {
+			return committed, err
 		}
 	}
 	return committed, ctx.Err()
 }
 
+// commitAll commits the finished prefix of jobs, even if ctx is done. locked says that their buckets are.
+func (m *Mediator) commitAll(ctx context.Context, jobs []job, locked bool) (committed int, err error) {
+	for n := 1; n > 0 && err == nil; committed += n {
+		n, err = m.commit(context.WithoutCancel(ctx), jobs[committed:], locked)
+	}
+	return committed, err
+}
+
 // commit stores one journal record for a finished prefix of jobs, and returns its length.
-func (m *Mediator) commit(ctx context.Context, jobs []job) (n int, err error) {
+func (m *Mediator) commit(ctx context.Context, jobs []job, locked bool) (n int, err error) {
 	size, count := 0, 0
 	for ; n < len(jobs) && jobs[n].done.Load() && jobs[n].again == nil; n++ {
 		if size += jobs[n].size; n > 0 && (size > store.GroupBytes || count >= store.GroupCount) {
@@ -84,22 +97,32 @@ func (m *Mediator) commit(ctx context.Context, jobs []job) (n int, err error) {
 	if n == 0 {
 		return 0, nil
 	}
-	jobs = jobs[:n]
-	outputs := make([]message.Entry, 0, count)
+	if !locked && m.session != nil && writes(jobs[:n]) {
+		unlock, err := m.lock()
+		if err != nil {
+			return 0, err
+		}
+		defer unlock()
+	}
+	jobs, written, conflict := m.accept(jobs[:n])
+	if len(jobs) == 0 {
+		return 0, conflict
+	}
+	outputs := make([]message.Entry, 0, count+1)
 	for i := range jobs {
 		if outputs = append(outputs, jobs[i].extras...); jobs[i].output.To != "" {
 			outputs = append(outputs, jobs[i].output)
 		}
 	}
-	through := jobs[n-1].input.Pos
-	if err := m.journal.Commit(ctx, m.point.ID(), m.cursor, through, outputs); err != nil {
+	through := jobs[len(jobs)-1].input.Pos
+	if err := m.journal.Commit(ctx, m.point.ID(), m.cursor, through, outputs, written); err != nil {
 		return 0, err
 	}
 	m.cursor = through
 	m.point.Release(through)
 	m.count(jobs)
 	m.routes.add(outputs...)
-	return n, nil
+	return len(jobs), conflict
 }
 
 func (m *Mediator) count(jobs []job) {

@@ -20,12 +20,13 @@ const moment = time.Millisecond
 //
 // Otherwise it reports false, and the caller stores the send at the mediation
 // point, where the mediator takes up the result without running the list again.
-func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *store.Send) bool {
+func (m *Mediator) Shortcut(ctx context.Context, send *store.Send) bool {
 	if !m.turn.TryLock() {
 		return false
 	}
 	var number uint64
-	ok := m.life != nil && m.quick
+	// Another program must never hear of a send that may not be stored.
+	ok := m.life != nil && m.quick && !m.setup.Load().Dest.Mediation.Remote
 	if ok {
 		number, ok = m.point.Bypass(send.ID)
 	}
@@ -34,10 +35,11 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 		return false
 	}
 	started := time.Now()
-	j, done := &job{input: &message.Entry{Msg: send.Msg}}, make(chan struct{})
+	j, done, wrote := &job{input: &message.Entry{Msg: send.Msg}}, make(chan struct{}), false
 	go func() {
+		m.newSession()
 		m.mediateTimed(m.life, j)
-		m.ahead = j
+		m.ahead, wrote = j, j.txn.Mark() > 0
 		m.turn.Unlock()
 		close(done)
 	}()
@@ -48,11 +50,11 @@ func (m *Mediator) Shortcut(ctx context.Context, points *store.Store, send *stor
 		return false
 	case <-done:
 	}
-	if !j.done.Load() || j.tally != &m.Passed && j.tally != &m.Skipped || j.again != nil || len(j.extras) > 0 {
+	if !j.done.Load() || j.tally != &m.Passed && j.tally != &m.Skipped || j.again != nil || len(j.extras) > 0 || wrote {
 		return false
 	}
-	output := []store.Send{{Msg: j.output.Msg, ID: send.ID, Number: number}}
-	if points.Point(j.output.To).Admit(ctx, output); errors.Is(output[0].Err, flow.ErrFull) {
+	output := []store.Send{{Msg: j.output.Msg, ID: send.ID, Kept: send.Kept, Number: number}}
+	if m.store.Point(j.output.To).Admit(ctx, output); errors.Is(output[0].Err, flow.ErrFull) {
 		return false
 	}
 	if m.turn.TryLock() { // else the mediator is at work, and has dropped it
@@ -83,6 +85,7 @@ func (m *Mediator) adopt(jobs []job) {
 	// The header has the id, and a hop count if the message has since come back here.
 	if m.ahead = nil; ahead != nil && ahead.done.Load() && bytes.Equal(ahead.input.Msg.Header, first.input.Msg.Header) {
 		first.result = ahead.result
+		first.txn.Join(m.session)
 		first.done.Store(true)
 	}
 }

@@ -4,9 +4,10 @@ import "strings"
 
 // The NATS subjects that clients use start with these.
 const (
-	SendPrefix    = "bus.send."
-	PublishPrefix = "bus.publish."
-	LivePrefix    = "bus.topic."
+	SendPrefix     = "bus.send."
+	PublishPrefix  = "bus.publish."
+	LivePrefix     = "bus.topic."
+	MediatedPrefix = "bus.mediated."
 )
 
 // Temporary is the built-in space of temporary queues. The queue

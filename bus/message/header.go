@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
+	"github.com/waypost-bus/waypost/internal/suggest"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -20,6 +20,7 @@ const (
 	HeaderTime         = "Bus-Time"
 	HeaderHops         = "Bus-Hops"
 	HeaderSource       = "Bus-Source"
+	HeaderOnce         = "Bus-Once"
 	HeaderReplayed     = "Bus-Replayed"
 	HeaderSubscription = "Bus-Subscription"
 	HeaderForwardPath  = abi.ForwardPathHeader
@@ -89,7 +90,7 @@ func checkPath(value string) error {
 // IsBusOwned reports whether only the bus may set this header.
 func IsBusOwned(name []byte) bool {
 	switch string(name) {
-	case HeaderID, HeaderTime, HeaderHops, HeaderSource, HeaderReplayed, HeaderSubscription:
+	case HeaderID, HeaderTime, HeaderHops, HeaderSource, HeaderOnce, HeaderReplayed, HeaderSubscription:
 		return true
 	}
 	return bytes.HasPrefix(name, []byte(exceptionPrefix))
@@ -167,7 +168,7 @@ func Stamp(h Header, id ID) Header {
 // Stored returns the message without the headers that only served to store it.
 func (m Message) Stored() Message {
 	m.Header = m.Header.Filter(func(name []byte) bool {
-		return name != nil && !bytes.HasPrefix(name, natsPrefix) && string(name) != HeaderSource
+		return name != nil && !bytes.HasPrefix(name, natsPrefix) && string(name) != HeaderSource && string(name) != HeaderOnce
 	})
 	return m
 }

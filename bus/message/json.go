@@ -39,11 +39,7 @@ func (m Message) JSON() JSON {
 	for name, value := range m.Header.All() {
 		j.Headers[string(name)] = append(j.Headers[string(name)], string(value))
 	}
-	if utf8.Valid(m.Body) {
-		j.Body = new(string(m.Body))
-	} else {
-		j.BodyBase64 = m.Body
-	}
+	j.Body, j.BodyBase64 = textOrBytes(m.Body)
 	return j
 }
 
@@ -72,4 +68,29 @@ func HeaderOf[V ~[]string](values map[string]V) (h Header, err error) {
 		}
 	}
 	return h, nil
+}
+
+// KeyValue is a key of a bucket in JSON. With no value, it is one that is deleted.
+type KeyValue struct {
+	Bucket      string  `json:"bucket,omitempty"`
+	Key         *string `json:"key,omitempty"`
+	KeyBase64   []byte  `json:"key_base64,omitempty"`
+	Value       *string `json:"value,omitempty"`
+	ValueBase64 []byte  `json:"value_base64,omitempty"`
+}
+
+// KeyValueOf returns a key in that form.
+func KeyValueOf(bucket, key, value string, found bool) KeyValue {
+	j := KeyValue{Bucket: bucket}
+	if j.Key, j.KeyBase64 = textOrBytes([]byte(key)); found {
+		j.Value, j.ValueBase64 = textOrBytes([]byte(value))
+	}
+	return j
+}
+
+func textOrBytes(data []byte) (*string, []byte) {
+	if utf8.Valid(data) {
+		return new(string(data)), nil
+	}
+	return nil, data
 }

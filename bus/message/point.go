@@ -19,6 +19,9 @@ const (
 	PublicationPoint PointKind = 'T'
 )
 
+// KV is the one point, of no destination, that holds every bucket.
+const KV Point = "KV"
+
 // Receiver is the consumer that clients pull from at a queue point.
 const Receiver = "receive"
 
@@ -58,6 +61,9 @@ func (p Point) Destination() string { return PlainName(string(p[2:])) }
 
 // Describe names p for a person.
 func (p Point) Describe() string {
+	if p == KV {
+		return "the KV buckets"
+	}
 	if p.Kind() == Journal {
 		return fmt.Sprintf("the journal of %q", p.Destination())
 	}

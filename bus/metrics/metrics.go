@@ -51,6 +51,9 @@ var (
 	times     = describe("handler_duration_seconds", "Time that the handler took for a message.", "handler")
 	memory    = describe("handler_memory_bytes", "Memory of all the handler's instances.", "handler")
 	instances = describe("handler_instances", "Running copies of the handler.", "handler")
+
+	keys     = describe("kv_keys", "Keys in the bucket.", "bucket")
+	keyBytes = describe("kv_bytes", "How much of its limit the bucket takes.", "bucket")
 )
 
 // Handler serves /metrics.
@@ -82,6 +85,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		if d.Target == "" {
 			out.destination(d)
 		}
+	}
+	for _, b := range status.Buckets {
+		out.gauge(keys, float64(b.Keys), b.Name)
+		out.gauge(keyBytes, float64(b.Bytes), b.Name)
 	}
 	for _, h := range status.Handlers {
 		for outcome, n := range h.Outcomes {
@@ -120,6 +127,8 @@ func (out sink) destination(d admin.Destination) {
 			out.count(mediated, n, d.Name, outcome)
 		}
 		out.count(retries, n.Retries, d.Name)
+	}
+	if d.Counts != nil || d.External {
 		out.flag(paused, d.Paused, d.Name)
 	}
 	for _, r := range d.Routes {

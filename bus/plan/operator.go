@@ -57,7 +57,7 @@ func (p *Plan) Replay(entry message.Entry) (message.Entry, error) {
 		return entry, fmt.Errorf("they failed at %q, which is no longer defined: use move", e.Point.Destination())
 	}
 	switch path := m.Header.Path(); {
-	case e.Point.Kind() == message.MediationPoint && d.Mediation != nil:
+	case e.Point.Kind() == message.MediationPoint && d.Mediated():
 		return message.Entry{To: d.mediationPoint, Msg: m}, nil
 	case len(path) > 0:
 		return r.forward(d, m, path)

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -36,19 +37,23 @@ type Destination struct {
 // Mediation is a mediation as it runs at one destination.
 type Mediation struct {
 	*config.Mediation
-	Steps []Step
+	Steps   []Step
+	Buckets []string // that its handlers may use, in order
+	Remote  bool     // it reaches other programs
 }
 
 // Step is a handler with the properties that it sees.
 type Step struct {
 	Handler    string
 	Properties config.Properties
+	Own        []string // the properties that were set for this handler alone
 }
 
 // Point is what the store needs to know of a point.
 type Point struct {
 	Name        message.Point
 	Memory      bool
+	External    bool // a mediation point that clients read
 	MaxMessages int
 	Consumers   []Consumer
 	Feeds       []message.Point // for a mediation point: those that configured paths lead on to
@@ -83,7 +88,7 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 		}
 		if def.Mediation != "" {
 			d.Mediation = NewMediation(c, def.Mediation, def.Properties)
-		} else if slices.Contains(releasing, name) {
+		} else if slices.Contains(releasing, name) && !def.External {
 			d.Mediation = &Mediation{Mediation: config.DefaultMediation("")}
 		}
 		p.destinations[name] = d
@@ -127,17 +132,18 @@ func (p *Plan) Aliases() []string { return slices.Sorted(maps.Keys(p.config.Alia
 func NewMediation(c *config.Config, name string, destination config.Properties) *Mediation {
 	m := &Mediation{Mediation: c.Mediations[name]}
 	for _, handler := range c.Lists[m.List].Handlers {
-		props := config.Properties{}
-		maps.Copy(props, c.Handlers[handler].Properties)
-		overlay(props, m.Properties, handler, c)
-		overlay(props, destination, handler, c)
-		m.Steps = append(m.Steps, Step{Handler: handler, Properties: props})
+		h := cmp.Or(c.Handlers[handler], &config.Handler{}) // a trial, or a file with problems, may lack it
+		props := config.Properties(maps.Collect(maps.All(h.Properties)))
+		own := slices.Concat(slices.Sorted(maps.Keys(props)), overlay(props, m.Properties, handler, c), overlay(props, destination, handler, c))
+		m.Steps = append(m.Steps, Step{Handler: handler, Properties: props, Own: own})
+		m.Buckets, m.Remote = append(m.Buckets, h.Allow.KV...), m.Remote || h.Hook || len(h.Allow.HTTP)+len(h.Allow.Queries) > 0
 	}
+	m.Buckets = slices.Compact(slices.Sorted(slices.Values(m.Buckets)))
 	return m
 }
 
-// overlay adds one level of properties. Within it, "handler.name" beats "name".
-func overlay(props, level config.Properties, handler string, c *config.Config) {
+// overlay adds one level of properties. Within it, "handler.name" beats "name"; it returns those names.
+func overlay(props, level config.Properties, handler string, c *config.Config) []string {
 	own := config.Properties{}
 	for name, value := range level {
 		switch owner, rest := scope(name, c); owner {
@@ -148,6 +154,7 @@ func overlay(props, level config.Properties, handler string, c *config.Config) {
 		}
 	}
 	maps.Copy(props, own)
+	return slices.Sorted(maps.Keys(own))
 }
 
 // scope splits off the longest prefix that names a handler.
@@ -189,6 +196,9 @@ func SameRoutes(a, b *Plan) bool {
 		maps.EqualFunc(a.destinations, b.destinations, func(a, b *Destination) bool { return reflect.DeepEqual(bare(a), bare(b)) })
 }
 
+// Mediated reports whether d has a mediation point, if only to release it.
+func (d *Destination) Mediated() bool { return d.Mediation != nil || d.External }
+
 // End is the queue point or publication point, which a service lacks.
 func (d *Destination) End() message.Point { return d.endPoint }
 
@@ -200,6 +210,14 @@ func (d *Destination) Points() []Point {
 			{Name: d.mediationPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, Feeds: d.feeds},
 			{Name: message.Journal.Of(d.Name), Memory: d.Memory, MaxMessages: d.MaxMessages},
 		}
+	}
+	if d.External {
+		c := d.consumer(message.Receiver, selector.Filter{})
+		c.Paused = false
+		points = []Point{{
+			Name: d.mediationPoint, External: true, Memory: d.Memory, MaxMessages: d.MaxMessages, Feeds: d.feeds,
+			KeepsFailed: d.Exception == "", Consumers: []Consumer{c},
+		}}
 	}
 	end := Point{Name: d.endPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, KeepsFailed: d.Exception == ""}
 	switch d.Kind {

@@ -50,7 +50,7 @@ func (e *StuckError) Error() string { return e.Reason + ": " + e.Detail }
 // Arrive routes a message that t takes. The only error is a *StuckError.
 func (p *Plan) Arrive(t *Target, m message.Message) (message.Entry, error) {
 	// Once stored, a message that cannot go on would block a destination with no exception destination.
-	if d := t.Destination; d.Exception == "" && d.Mediation != nil && m.Header.Path() != nil {
+	if d := t.Destination; d.Exception == "" && d.Mediated() && m.Header.Path() != nil {
 		if _, err := p.Leave(d, m); err != nil {
 			return message.Entry{}, err
 		}
@@ -113,7 +113,7 @@ func (r router) arrive(t *Target, m message.Message) (message.Entry, error) {
 	if len(t.ForwardPath) > 0 && m.Header.Path() == nil {
 		m.Header = m.Header.WithPath(t.ForwardPath)
 	}
-	if d := t.Destination; d.Mediation != nil {
+	if d := t.Destination; d.Mediated() {
 		return message.Entry{To: d.mediationPoint, Msg: m}, nil
 	}
 	return r.leave(t.Destination, m)

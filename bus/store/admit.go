@@ -15,6 +15,9 @@ type Send struct {
 	Msg message.Message
 	ID  message.ID // for a duplicate, Admit puts the original's here
 
+	// Kept is the Bus-Id of an external mediation's result, whose ID only tells repeats.
+	Kept *message.ID
+
 	Number    uint64 // counts the point's messages; kept if it is already set
 	Duplicate bool
 	Err       error // flow.ErrFull and ErrTooManyIDs mean that it was not stored
@@ -103,7 +106,10 @@ func (p *point) remember(id message.ID, number uint64) {
 
 // rememberSend is remember for a send that a scan found.
 func (p *point) rememberSend(m message.Message, number uint64) {
-	if id, ok := m.ID(); ok {
+	if once, ok := m.Header.Lookup(message.HeaderOnce); ok {
+		id, _ := message.ParseID(once)
+		p.remember(id, number)
+	} else if id, ok := m.ID(); ok {
 		p.remember(id, number)
 	}
 }

@@ -204,7 +204,7 @@ func Tail(ctx context.Context, at Point, q Query, patience time.Duration) (Page,
 	q.After.Last, v.last = end.Seq, end.Seq
 	v.waiting.AddRange(q.After.Index+1, end.Index+1)
 	read, match := 0, q.Match
-	q.Match = func(h message.Header) bool { read++; return match == nil || match(h) }
+	q.Match = func(h message.Header) bool { read++; return len(h) > 0 && (match == nil || match(h)) } // KV writes have no header
 	page, err := p.search(ctx, v, q)
 	if !page.More && end.After(page.Next.Position) {
 		page.Next.Position = end

@@ -63,7 +63,7 @@ func openCheckpoints(ctx context.Context, s *Store) (*checkpoints, error) {
 	c := &checkpoints{stream: st, loaded: map[message.Point]*checkpoint{}}
 	err = st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error {
 		name, cp := message.Point(m.subject()[len(checkpointPrefix):]), &checkpoint{}
-		if err := json.Unmarshal(m.Body, cp); err != nil || !name.Valid() {
+		if err := json.Unmarshal(m.Body, cp); err != nil || !name.Valid() && name != message.KV {
 			return damaged("the checkpoint of %s cannot be read", name)
 		}
 		c.loaded[name] = cp

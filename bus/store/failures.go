@@ -94,13 +94,21 @@ func (f *Failures) Release(through message.Position) {
 	}
 }
 
+// Pause stops or resumes deliveries, until the bus stops.
+func (l *Ledger) Pause(ctx context.Context, paused bool) error {
+	l.mu.Lock()
+	l.held = paused
+	l.mu.Unlock()
+	return l.throttle(ctx)
+}
+
 // throttle pauses the consumer while its failures pile up, receiving is not
 // allowed, or messages are being taken from it.
 func (l *Ledger) throttle(ctx context.Context) error {
 	l.pausing.Lock()
 	defer l.pausing.Unlock()
 	l.mu.Lock()
-	pause, started := l.spec.Paused || len(l.failures) >= maxFailures || l.claimed != nil, l.started
+	pause, started := l.spec.Paused || l.held || len(l.failures) >= maxFailures || l.claimed != nil, l.started
 	l.mu.Unlock()
 	if pause == l.paused || !started {
 		return nil

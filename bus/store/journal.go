@@ -12,6 +12,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 // journalBytes is how far mediation may run ahead of its slowest target.
@@ -85,7 +86,7 @@ func (j *Journal) add(r record) {
 		}
 	}
 	j.end, j.bytes = message.Position{Seq: r.seq, Index: r.end()}, j.bytes+r.size
-	j.held = append(j.held, heldRecord{r.seq, r.size, len(r.Entries), r.at})
+	j.held = append(j.held, heldRecord{r.seq, r.size, r.messages(), r.at})
 	j.releaseDelivered()
 }
 
@@ -124,8 +125,8 @@ func (j *Journal) look(v *view, _ string) {
 	defer j.mu.Unlock()
 	v.first = j.released.Seq
 	for _, lane := range j.lanes {
-		for _, pos := range lane.waiting {
-			v.waiting.Add(pos.Index)
+		for i := 0; i < len(lane.waiting) && lane.To != message.KV; i++ {
+			v.waiting.Add(lane.waiting[i].Index)
 		}
 	}
 }
@@ -168,8 +169,23 @@ func (j *Journal) WaitForRoom(ctx context.Context) error {
 
 // Commit stores a round: all that the inputs after `after` and through `through`
 // gave, which may be nothing. If the journal is not at `after`, an earlier
-// round was stored after all, and this one is refused.
-func (j *Journal) Commit(ctx context.Context, from message.SourceID, after, through message.Position, outputs []message.Entry) error {
+// round was stored after all, and this one is refused. If it has writes,
+// their buckets are locked.
+func (j *Journal) Commit(ctx context.Context, from message.SourceID, after, through message.Position, outputs []message.Entry, writes abi.Fields) error {
+	if len(writes) == 0 {
+		return j.commitRound(ctx, from, after, through, outputs)
+	}
+	err := j.commitRound(ctx, from, after, through, append(outputs, message.Entry{To: message.KV, Msg: message.Message{Body: writes}}))
+	if err == nil {
+		err = j.store.KV.absorb(ctx, j)
+	}
+	if err != nil {
+		j.store.KV.owed.Store(j, true)
+	}
+	return err
+}
+
+func (j *Journal) commitRound(ctx context.Context, from message.SourceID, after, through message.Position, outputs []message.Entry) error {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	if err := j.refresh(ctx); err != nil {

@@ -44,6 +44,7 @@ type Ledger struct {
 	claimed  *roaring64.Bitmap // being taken, so the consumer is paused; or nil
 	late     []failure         // of claimed messages
 	unlocked unlocked
+	held     bool // by an operator
 
 	pausing sync.Mutex // guards paused
 	paused  bool

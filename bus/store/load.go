@@ -14,8 +14,8 @@ import (
 
 const restoreSource = "restore"
 
-// Clear removes the points that hold messages, and forgets every id. Flows and
-// the front door must be still, and Reconcile must follow.
+// Clear removes the points that hold messages, and forgets every id and key.
+// Flows and the front door must be still, and Reconcile must follow.
 func (s *Store) Clear(ctx context.Context) error {
 	var holding []message.Point
 	for _, p := range s.all() {
@@ -25,6 +25,11 @@ func (s *Store) Clear(ctx context.Context) error {
 	}
 	if err := s.remove(ctx, holding); err != nil {
 		return err
+	}
+	for _, bucket := range s.KV.Names() {
+		if err := s.KV.Write(ctx, bucket, nil, true); err != nil {
+			return err
+		}
 	}
 	if err := s.Checkpoint(ctx); err != nil {
 		return err

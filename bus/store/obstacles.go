@@ -15,13 +15,15 @@ type Obstacle struct {
 	Where string
 	// Stays is set if they would not be discarded after all, but might be overtaken or miss a subscription.
 	Stays bool
+	// AtRest is set if only a consumer can take them away.
+	AtRest bool
 }
 
 // Obstacles lists the messages at or bound for points and subscriptions that
 // wanted lacks, and those that would slip past a mediation.
 func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 	note := func(o Obstacle) {
-		if o.Count > 0 {
+		if _, o.AtRest = s.Point(o.Point).(*Queue); o.Count > 0 {
 			found = append(found, o)
 		}
 	}
@@ -39,7 +41,7 @@ func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 		if p := s.Point(spec.Name); len(spec.Feeds) > 0 && !spec.Memory && (p == nil || p.base().prepared.Load()) {
 			for _, lane := range s.lanesTo(spec.Feeds...) {
 				where := fmt.Sprintf("%s, and could be overtaken by way of %q", lane.describe(), spec.Name.Destination())
-				note(Obstacle{lane.Depth(), lane.journal.name, where, true})
+				note(Obstacle{Count: lane.Depth(), Point: lane.journal.name, Where: where, Stays: true})
 			}
 		}
 		q, ok := s.Point(spec.Name).(*Queue)
@@ -50,7 +52,7 @@ func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 		for _, l := range gone {
 			which := fmt.Sprintf("subscription %q of %q", message.PlainName(l.Name), spec.Name.Destination())
 			add(l.Depth(), spec.Name, "for "+which)
-			note(Obstacle{s.onTheirWay(spec.Name), message.Journal.Of(spec.Name.Destination()), "upstream, perhaps for " + which, true})
+			note(Obstacle{Count: s.onTheirWay(spec.Name), Point: message.Journal.Of(spec.Name.Destination()), Where: "upstream, perhaps for " + which, Stays: true})
 		}
 	}
 	for _, lane := range s.lanesPastMediations(wanted) {

@@ -47,6 +47,14 @@ type record struct {
 
 func (r record) end() uint64 { return r.First + uint64(len(r.Entries)) - 1 }
 
+// messages leaves out the entry that holds a round's KV writes.
+func (r record) messages() int {
+	if n := len(r.Entries); n > 0 && r.Entries[n-1].To == message.KV {
+		return n - 1
+	}
+	return len(r.Entries)
+}
+
 func unpack(m stored) (record, error) {
 	r, err := message.Unpack(m.seq, m.Body)
 	if err != nil {
@@ -131,8 +139,8 @@ func (p *packed) writeRecord(ctx context.Context, content message.Record) (recor
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.count(r)
-	p.traffic.Entered.Add(uint64(len(r.Entries)))
-	if len(r.Entries) > 0 && p.cacheBytes < cachePerPoint && p.store.cached.Load() < cachePerStore {
+	p.traffic.Entered.Add(uint64(r.messages()))
+	if len(r.Entries) > 0 && p.name != message.KV && p.cacheBytes < cachePerPoint && p.store.cached.Load() < cachePerStore {
 		p.cache = append(p.cache, r)
 		p.addCached(r.size)
 	}

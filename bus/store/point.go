@@ -33,7 +33,7 @@ const epochKey = "waypost.epoch"
 // ErrRemoved means that a point no longer exists.
 var ErrRemoved = errors.New("the point was removed")
 
-// Point is a *MediationPoint, a *Journal or a *Queue.
+// Point is a *MediationPoint, a *Journal, a *Queue or the *KV.
 type Point interface {
 	flow.Target
 	// Admit stores sends from the front door, and fills in their results.
@@ -86,14 +86,20 @@ type Traffic struct {
 	Waits histogram.Histogram
 }
 
+// form is what a point cannot change while it exists.
+type form struct {
+	memory   bool // so nothing about it is saved
+	external bool
+}
+
 // point is what every kind of point shares.
 type point struct {
 	*stream
+	form
 	store    *Store
 	self     Point
 	name     message.Point
 	epoch    uint64
-	memory   bool // so nothing about it is saved
 	limit    atomic.Int64
 	changed  flow.Signal
 	traffic  Traffic
@@ -132,7 +138,7 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 	cp := s.checkpoints.loaded[p.name]
 	s.mu.RUnlock()
 	config := self.streamConfig()
-	if p.memory = spec.Memory; p.memory {
+	if p.form = (form{spec.Memory, spec.External}); p.memory {
 		config.Storage = jetstream.MemoryStorage
 	}
 	config.Name, config.Metadata = string(p.name), map[string]string{epochKey: strconv.FormatUint(newEpoch(), 10)}

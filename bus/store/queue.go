@@ -16,10 +16,10 @@ import (
 	"github.com/waypost-bus/waypost/bus/wire"
 )
 
-// Queue is a point that clients read, a queue point or a publication point: one
-// JetStream message for each message. The stream keeps what is acked, which
-// spares an fsync for each ack; the ledgers know what is done, and that is
-// purged now and then.
+// Queue is a point that clients read, a queue point, a publication point or an
+// external mediation's: one JetStream message for each message. The stream keeps
+// what is acked, which spares an fsync for each ack; the ledgers know what is
+// done, and that is purged now and then.
 type Queue struct {
 	point
 	// Expired counts the messages whose time to live had run out when they came.
@@ -59,7 +59,7 @@ func (q *Queue) storedSubject() string {
 	if q.isSpace() {
 		return "bus.space." + q.name.Destination()
 	}
-	return "bus.queue." + q.name.Destination()
+	return "bus." + q.name.Kind().String() + "." + q.name.Destination()
 }
 
 func (q *Queue) streamConfig() jetstream.StreamConfig {

@@ -19,7 +19,7 @@ func (s *Store) Recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := each(ctx, stored, s.openPoint); err != nil {
+	if err := each(ctx, append(stored, plan.Point{Name: message.KV}), s.openPoint); err != nil {
 		return err
 	}
 	if err := s.recoverMove(ctx); err != nil {
@@ -64,20 +64,20 @@ func (s *Store) configure(ctx context.Context, specs []plan.Point, prepared bool
 
 // storedPoints includes those that have only a checkpoint, which opening reports as missing.
 func (s *Store) storedPoints(ctx context.Context) (points []plan.Point, err error) {
-	found := map[message.Point]bool{}
+	forClients := map[message.Point]bool{}
 	for name := range s.checkpoints.loaded {
-		found[name] = true
+		forClients[name] = false
 	}
-	names := s.js.StreamNames(ctx)
-	for name := range names.Name() {
-		if p := message.Point(name); p.Valid() {
-			found[p] = true
+	streams := s.js.ListStreams(ctx)
+	for info := range streams.Info() {
+		forClients[message.Point(info.Config.Name)] = info.Config.AllowAtomicPublish
+	}
+	for _, name := range slices.Sorted(maps.Keys(forClients)) {
+		if name.Valid() {
+			points = append(points, plan.Point{Name: name, External: forClients[name] && name.Kind() == message.MediationPoint})
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		points = append(points, plan.Point{Name: name})
-	}
-	return points, names.Err()
+	return points, streams.Err()
 }
 
 func each[T any](ctx context.Context, items []T, f func(context.Context, T) error) error {
@@ -92,10 +92,12 @@ func each[T any](ctx context.Context, items []T, f func(context.Context, T) erro
 
 func (s *Store) openPoint(ctx context.Context, spec plan.Point) error {
 	var p Point
-	switch spec.Name.Kind() {
-	case message.MediationPoint:
+	switch kind := spec.Name.Kind(); {
+	case spec.Name == message.KV:
+		p = s.KV
+	case kind == message.MediationPoint && !spec.External:
 		p = &MediationPoint{}
-	case message.Journal:
+	case kind == message.Journal:
 		p = &Journal{}
 	default:
 		p = &Queue{}

@@ -11,14 +11,14 @@ import (
 	"github.com/waypost-bus/waypost/bus/plan"
 )
 
-// unwanted returns the points that must go, if only to come back with other storage.
+// unwanted returns the points that must go, if only to come back in another form.
 func (s *Store) unwanted(wanted []plan.Point) (names []message.Point) {
-	inMemory := make(map[message.Point]bool, len(wanted))
+	forms := map[message.Point]form{message.KV: {}}
 	for _, spec := range wanted {
-		inMemory[spec.Name] = spec.Memory
+		forms[spec.Name] = form{spec.Memory, spec.External}
 	}
 	for _, p := range s.all() {
-		if memory, ok := inMemory[p.base().name]; !ok || memory != p.base().memory {
+		if f, ok := forms[p.base().name]; !ok || f != p.base().form {
 			names = append(names, p.base().name)
 		}
 	}

@@ -8,10 +8,13 @@ import (
 	"strings"
 
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/runtime/kv"
 )
 
 // Snapshot is all that waited at one moment. Nothing is purged until it is closed.
 type Snapshot struct {
+	KV []kv.Write
+
 	store  *Store
 	views  map[message.Point]*view
 	lastID uint64
@@ -32,6 +35,7 @@ func (s *Store) Snapshot(ctx context.Context) (_ *Snapshot, err error) {
 			return nil, err
 		}
 	}
+	snap.KV = s.KV.Copy(s.KV.Names()...)
 	if err := s.Checkpoint(ctx); err != nil { // which stores the ids
 		return nil, err
 	}

@@ -30,6 +30,7 @@ const apiTimeout = 30 * time.Second
 type Store struct {
 	// Shelf holds what is not a message.
 	Shelf *Shelf
+	KV    *KV
 
 	server *server.Server
 	log    *slog.Logger
@@ -52,7 +53,7 @@ type Store struct {
 
 // Open connects to the server, and loads what is not particular to one point.
 func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration, log *slog.Logger) (_ *Store, err error) {
-	s := &Store{server: srv, log: log, points: map[message.Point]Point{}, holders: map[string][]*point{}}
+	s := &Store{KV: &KV{}, server: srv, log: log, points: map[message.Point]Point{}, holders: map[string][]*point{}}
 	defer func() {
 		if err != nil {
 			s.disconnect()
@@ -185,6 +186,11 @@ func (s *Store) Settle(ctx context.Context) error {
 }
 
 func (s *Store) settle(ctx context.Context, p Point) error {
+	if j, ok := p.(*Journal); ok {
+		if err := s.KV.absorb(ctx, j); err != nil {
+			return err
+		}
+	}
 	for _, source := range p.sources() {
 		cursor, err := s.cursor(ctx, source.ID())
 		if err != nil {

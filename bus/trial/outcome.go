@@ -2,8 +2,10 @@ package trial
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,18 +19,22 @@ import (
 // also the form of an expectation.
 type Outcome struct {
 	message.JSON
-	Outcome string    `json:"outcome,omitempty"`
-	Handler string    `json:"handler,omitempty"`
-	Reason  string    `json:"reason,omitempty"`
-	Detail  string    `json:"detail,omitempty"`
-	Address string    `json:"address,omitempty"` // of an extra send
-	Sends   []Outcome `json:"sends,omitempty"`
-	Steps   []Outcome `json:"steps,omitempty"`
+	Outcome string             `json:"outcome,omitempty"`
+	Handler string             `json:"handler,omitempty"`
+	Reason  string             `json:"reason,omitempty"`
+	Detail  string             `json:"detail,omitempty"`
+	Address string             `json:"address,omitempty"` // of an extra send
+	Sends   []Outcome          `json:"sends,omitempty"`
+	KV      []message.KeyValue `json:"kv,omitempty"`
+	Steps   []Outcome          `json:"steps,omitempty"`
 }
 
 // Outcome returns the report in that form.
 func (r Report) Outcome() Outcome {
 	o := outcomeOf(r.Result)
+	for _, w := range r.Writes {
+		o.KV = append(o.KV, message.KeyValueOf(w.Bucket, w.Name, w.Text, w.Found))
+	}
 	for _, s := range r.Steps {
 		if s.Result.Handler = s.Handler; s.Outcome != abi.Pass {
 			s.Header, s.Body = s.Before.Header, s.Before.Body
@@ -76,6 +82,11 @@ func (o Outcome) Differences(want Outcome) (diffs []string) {
 		if !message.IsBusOwned([]byte(name)) && !slices.Equal(o.Headers[name], want.Headers[name]) {
 			differ("header "+name, o.Headers[name], want.Headers[name])
 		}
+	}
+	if want.KV != nil && len(want.KV)+len(o.KV) > 0 && !reflect.DeepEqual(o.KV, want.KV) {
+		got, _ := json.Marshal(o.KV)
+		expected, _ := json.Marshal(want.KV)
+		diffs = append(diffs, fmt.Sprintf("kv is %.300s, expected %.300s", got, expected))
 	}
 	if want.Sends != nil && len(o.Sends) != len(want.Sends) {
 		return append(diffs, fmt.Sprintf("there are %d extra sends, expected %d", len(o.Sends), len(want.Sends)))

@@ -11,25 +11,31 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/door"
-	"github.com/waypost-bus/waypost/bus/internal/suggest"
 	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/mediate"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/selector"
+	"github.com/waypost-bus/waypost/internal/suggest"
 	"github.com/waypost-bus/waypost/runtime"
+	"github.com/waypost-bus/waypost/runtime/kv"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 // Options say what to try.
 type Options struct {
-	Config string // the file that defines mediations
-	Target string // a mediation, or else a module or a handler's source folder
-	Loader loader.Loader
+	Config  string // the file that defines mediations
+	Target  string // a mediation, or else a module or a handler's source folder
+	Loader  loader.Loader
+	Buckets []string // granted to a target that is a module
 }
 
 // Trial is a loaded handler list.
 type Trial struct {
+	// KV starts empty. Each message sees what those before it wrote, unless ReadOnly is set.
+	KV       *kv.Buckets
+	ReadOnly bool
+
 	handlers   *loader.Set
 	list       runtime.List
 	filter     selector.Filter
@@ -56,7 +62,7 @@ func New(cfg *config.Config, mediation *plan.Mediation, load func(*config.Config
 	if err != nil {
 		return nil, err
 	}
-	return &Trial{handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), filter: mediation.Filter, maxMessage: cfg.Bus.MaxMessage}, nil
+	return &Trial{KV: &kv.Buckets{}, handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), filter: mediation.Filter, maxMessage: cfg.Bus.MaxMessage}, nil
 }
 
 // define prefers a mediation to a folder of the same name, since it brings its properties.
@@ -81,7 +87,9 @@ func define(o Options) (cfg *config.Config, mediation string, err error) {
 		return nil, "", err
 	}
 	mediation = strings.TrimSuffix(filepath.Base(path), ".wasm")
-	return config.ForModule(mediation, path), mediation, nil
+	cfg = config.ForModule(mediation, path)
+	cfg.Handlers[mediation].Allow.KV = o.Buckets
+	return cfg, mediation, nil
 }
 
 // Close frees the handlers.
@@ -92,6 +100,7 @@ type Report struct {
 	Input  message.Message
 	Steps  []Step         // none if the mediation's selector or topic does not match
 	Result runtime.Result // Header and Body are the original's unless the outcome is Pass
+	Writes []kv.Write
 }
 
 // Step is one handler's part in a Report.
@@ -122,12 +131,16 @@ func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
 	if !t.filter.Matches(input.Header) {
 		list = nil
 	}
-	r.Result = mediate.Apply(ctx, list, input, func(handler string, res runtime.Result) {
+	txn := kv.NewSession(t.KV).Begin()
+	r.Result = mediate.Apply(ctx, list, input, txn, func(handler string, res runtime.Result) {
 		r.Steps = append(r.Steps, Step{Handler: handler, Before: before, Result: res})
 		before = message.Message{Header: res.Header, Body: res.Body}
 	})
 	if r.Result.Outcome != abi.Pass {
 		r.Result.Header, r.Result.Body = input.Header, input.Body
+	}
+	if r.Writes = txn.Writes(); !t.ReadOnly {
+		t.KV.Put(r.Writes)
 	}
 	return r, ctx.Err()
 }

@@ -14,7 +14,7 @@ import (
 type usageError struct{ error }
 
 func usagef(c *cli.Command, format string, args ...any) error {
-	return usageError{fmt.Errorf("%s\nusage: waypost %s [flags] %s (see `waypost %[2]s --help`)", fmt.Sprintf(format, args...), c.Name, c.ArgsUsage)}
+	return usageError{fmt.Errorf("%s\nusage: %s [flags] %s (see `%[2]s --help`)", fmt.Sprintf(format, args...), c.HelpName, c.ArgsUsage)}
 }
 
 // wantArgs checks the number of arguments.
@@ -31,7 +31,7 @@ func wantArgs(c *cli.Context, least, most int) error {
 // flagsFirst moves a command's flags to just after its name, since urfave/cli
 // reads none after the first argument.
 func flagsFirst(app *cli.App, args []string) ([]string, error) {
-	at := commandIndex(app, args)
+	at := commandIndex(app.Commands, args, 1)
 	if at == len(args) || args[at] == "help" {
 		return args, nil
 	}
@@ -39,8 +39,17 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 	if command == nil {
 		return nil, usageError{fmt.Errorf("%q is not a command of this release: see `waypost --help`", args[at])}
 	}
+	names, rest := []string{args[0], command.Name}, slices.Concat(args[1:at], args[at+1:])
+	if len(command.Subcommands) > 0 {
+		if at = commandIndex(command.Subcommands, rest, 0); at == len(rest) || rest[at] == "help" {
+			return append(names, "--help"), nil
+		} else if command.Command(rest[at]) == nil {
+			return nil, usageError{fmt.Errorf("%q is not a command of %s: see `waypost %[2]s --help`", rest[at], command.Name)}
+		}
+		command, names, rest = command.Command(rest[at]), append(names, rest[at]), slices.Delete(rest, at, at+1)
+	}
 	var flags, operands []string
-	for rest := slices.Concat(args[1:at], args[at+1:]); len(rest) > 0; rest = rest[1:] {
+	for ; len(rest) > 0; rest = rest[1:] {
 		arg := rest[0]
 		if arg == "--" {
 			operands = append(operands, rest[1:]...)
@@ -57,7 +66,7 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		case flag == nil:
 			return nil, usagef(command, "unknown flag %s; an argument that starts with a dash goes after --", arg)
 		case flag == cli.HelpFlag:
-			return []string{args[0], command.Name, "--help"}, nil
+			return append(names, "--help"), nil
 		case !inline && !takesValue(flag):
 			value = "true"
 		case !inline && len(rest) == 1:
@@ -72,16 +81,15 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 		flags = append(flags, "--"+flag.Names()[0]+"="+value)
 	}
-	return slices.Concat([]string{args[0], command.Name}, flags, []string{"--"}, operands), nil
+	return slices.Concat(names, flags, []string{"--"}, operands), nil
 }
 
 // commandIndex skips the flags before the command, which may be any command's.
-func commandIndex(app *cli.App, args []string) int {
+func commandIndex(commands []*cli.Command, args []string, at int) int {
 	var all []cli.Flag
-	for _, c := range app.Commands {
+	for _, c := range commands {
 		all = append(all, c.Flags...)
 	}
-	at := 1
 	for ; at < len(args) && isFlag(args[at]); at++ {
 		if flag, _, inline := findFlag(all, args[at]); flag != nil && !inline && takesValue(flag) {
 			at++

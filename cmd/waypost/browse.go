@@ -130,7 +130,7 @@ func elsewhere(c *cli.Context, nc *nats.Conn) (hint string) {
 		return ""
 	}
 	for _, p := range status.Destinations[0].Points {
-		if p.Consumer == "" && p.Depth > 0 {
+		if (p.Consumer == "" || p.Kind == message.MediationPoint.String()) && p.Depth > 0 {
 			hint += fmt.Sprintf("; --point %s has %s", p.Kind, messages(p.Depth))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/waypost-bus/waypost/bus/loader"
 
@@ -65,6 +66,11 @@ func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
 		}
 	}
 	return client.Connect(cmp.Or(server, config.DefaultListen), opts...)
+}
+
+// reconnecting is for a command that outlasts restarts of the bus.
+func reconnecting() []nats.Option {
+	return []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), func(o *nats.Options) error { o.AllowReconnect = true; return nil }}
 }
 
 // onBus makes the action of a command that needs a bus, and takes this many arguments.

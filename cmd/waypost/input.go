@@ -51,13 +51,13 @@ type item struct {
 	outcome trial.Outcome // all that a JSON line held
 }
 
-// openInput opens the BODY argument, else --file, else standard input.
-func openInput(c *cli.Context) (input, error) {
+// openInput opens the argument at a place, else --file, else standard input.
+func openInput(c *cli.Context, at int) (input, error) {
 	switch file := c.String("file"); {
-	case c.NArg() > 1 && file != "":
+	case c.NArg() > at && file != "":
 		return input{}, usagef(c.Command, "give BODY or --file, not both")
-	case c.NArg() > 1:
-		return input{"BODY", io.NopCloser(strings.NewReader(c.Args().Get(1)))}, nil
+	case c.NArg() > at:
+		return input{"BODY", io.NopCloser(strings.NewReader(c.Args().Get(at)))}, nil
 	case file != "" && file != "-":
 		return openFile(file)
 	}

@@ -51,15 +51,21 @@ func newApp() *cli.App {
 			mediateCommand(), unmediateCommand(), pauseCommand(), resumeCommand(),
 			browseCommand(), locateCommand(), tailCommand(), logsCommand(),
 			moveCommand(), discardCommand(), unlockCommand(), replayCommand(), backupCommand(), restoreCommand(),
-			newCommand(), buildCommand(), tryCommand(), matchCommand(),
+			newCommand(), buildCommand(), tryCommand(), matchCommand(), stockCommand(), hookCommand(), kvCommand(),
 			benchCommand(), benchLoopCommand(),
 		},
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
 	}
-	for _, c := range app.Commands {
+	prepare(app.Commands, app.Name)
+	return app
+}
+
+func prepare(commands []*cli.Command, parent string) {
+	for _, c := range commands {
+		c.HelpName = parent + " " + c.Name
+		prepare(c.Subcommands, c.HelpName)
 		c.HideHelpCommand = true // or a queue could not be called "help"
 		c.OnUsageError = func(c *cli.Context, err error, _ bool) error { return usagef(c.Command, "%v", err) }
 	}
-	return app
 }

@@ -42,8 +42,7 @@ func receive(c *cli.Context) error {
 			return usagef(c.Command, "--follow never stops waiting: leave out --wait")
 		}
 		r.Wait = client.Forever
-		opts = append(opts, nats.MaxReconnects(-1), nats.ReconnectWait(250*time.Millisecond),
-			func(o *nats.Options) error { o.AllowReconnect = true; return nil })
+		opts = reconnecting()
 	}
 	nc, err := connect(c, opts...)
 	if err != nil {

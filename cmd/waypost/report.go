@@ -40,6 +40,13 @@ func printReport(out io.Writer, n int, r trial.Report) error {
 			fmt.Fprintf(w, "    + send to %s: %s\n", printable(send.Address), shown(send.Body))
 		}
 	}
+	for _, write := range r.Writes {
+		if key := printable(write.Bucket + " " + write.Name); write.Found {
+			fmt.Fprintf(w, "  + kv %s: %s\n", key, shown([]byte(write.Text)))
+		} else {
+			fmt.Fprintf(w, "  - kv %s\n", key)
+		}
+	}
 	fmt.Fprintf(w, "  result: %s\n", printable(r.Fate()))
 	_, err := w.WriteTo(out)
 	return err

@@ -34,7 +34,7 @@ func openSend(c *cli.Context) (to message.Address, header message.Header, in inp
 		header, err = headerOf(c)
 	}
 	if err == nil {
-		in, err = openInput(c)
+		in, err = openInput(c, 1)
 	}
 	return to, header, in, err
 }

@@ -12,7 +12,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/trial"
+	"github.com/waypost-bus/waypost/client"
+	"github.com/waypost-bus/waypost/runtime/kv"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
@@ -26,6 +29,7 @@ func tryCommand() *cli.Command {
 			fileFlag(),
 			&cli.BoolFlag{Name: "lines", Usage: "each line is a message's body"},
 			&cli.StringFlag{Name: "expect", Usage: "compare the results with `FILE`: the output of --json, or a part of each line of it"},
+			&cli.StringSliceFlag{Name: "kv", Usage: "start `BUCKET=FILE` with the keys in a CSV or JSON Lines file; a MODULE is granted each BUCKET, even with no FILE"},
 			jsonFlag("print each result as a line of JSON"),
 		},
 		Action: try,
@@ -64,12 +68,12 @@ func try(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	in, err := openInput(c)
+	in, err := openInput(c, 1)
 	if err != nil {
 		return err
 	}
 	defer in.Close()
-	t, err := trial.Open(c.Context, trial.Options{Config: c.String("config"), Target: c.Args().First(), Loader: newLoader()})
+	t, err := openTrial(c)
 	if err != nil {
 		return err
 	}
@@ -110,6 +114,32 @@ func try(c *cli.Context) error {
 		problems = append(problems, fmt.Errorf("there are %d messages, and %s has results for %d", n, c.String("expect"), len(expected)))
 	}
 	return errors.Join(problems...)
+}
+
+func openTrial(c *cli.Context) (*trial.Trial, error) {
+	o, keys := trial.Options{Config: c.String("config"), Target: c.Args().First(), Loader: newLoader()}, &kv.Buckets{}
+	for _, flag := range c.StringSlice("kv") {
+		bucket, path, hasFile := strings.Cut(flag, "=")
+		if err := message.CheckName(bucket); err != nil {
+			return nil, usagef(c.Command, "--kv takes BUCKET=FILE: %v", err)
+		} else if o.Buckets = append(o.Buckets, bucket); !hasFile {
+			continue
+		}
+		in, err := openFile(path)
+		if err != nil {
+			return nil, err
+		}
+		writes, err := readKeys(in, client.Import{Bucket: bucket})
+		if err != nil {
+			return nil, err
+		}
+		keys.Put(writes)
+	}
+	t, err := trial.Open(c.Context, o)
+	if err == nil {
+		t.KV = keys
+	}
+	return t, err
 }
 
 // readExpected reads --expect by the same rules as the messages.

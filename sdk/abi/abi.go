@@ -69,4 +69,6 @@ type Host interface {
 	Property(name string) string
 	// SetProperty leaves a value for the rest of this message's list.
 	SetProperty(name, value string)
+	// Call makes a request, and returns the answer, which the caller may keep.
+	Call(request Fields) Fields
 }

@@ -1,10 +1,10 @@
+//go:build !wasip1
+
 // Package sdktest runs a handler inside `go test`, with no Wasm and no bus.
 package sdktest
 
 import (
-	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 
 	"github.com/waypost-bus/waypost/sdk"
@@ -26,6 +26,11 @@ type Input struct {
 	Header      map[string]string
 	ForwardPath []string
 	Properties  map[string]string
+
+	// The data that the handler is granted. An sdk.Retry error stands for an outage.
+	KV      Buckets
+	Fetch   func(sdk.Request) (sdk.Response, error)
+	Queries map[string]Query
 }
 
 // Message is a message after the handler.
@@ -43,6 +48,8 @@ type Result struct {
 	Detail     string            // the error's text, or a panic and its stack
 	Sends      []Message         // the extra sends that would be made
 	Properties map[string]string // as the next handler would see them
+	KV         Buckets           // as the next message would see them
+	Log        []string          // what it gave to Message.Log
 }
 
 // Run gives h one message. Time and memory limits do not apply.
@@ -54,34 +61,23 @@ func Run(h sdk.Handler, in Input) Result {
 	if len(in.ForwardPath) > 0 {
 		header = header.WithPath(in.ForwardPath)
 	}
-	props := properties{}
-	maps.Copy(props, in.Properties)
+	bus := &host{Input: in}
+	bus.Properties, bus.KV = maps.Collect(maps.All(in.Properties)), in.KV.clone()
 
-	res := invoke(h, props, header, []byte(in.Body))
+	res := sdk.InvokeAlone(h, bus, header, []byte(in.Body))
+	if !res.Outcome.KeepsSends() {
+		bus.KV = in.KV.clone()
+	}
 	if res.Outcome != Pass {
 		res.Header, res.Body = header, []byte(in.Body)
 	}
-	out := Result{Message: message("", res.Header, res.Body), Outcome: res.Outcome, Detail: res.Detail, Properties: props}
+	out := Result{Message: message("", res.Header, res.Body), Outcome: res.Outcome, Detail: res.Detail, Properties: bus.Properties, KV: bus.KV, Log: bus.log}
 	for _, s := range res.Sends {
 		out.Sends = append(out.Sends, message(s.Address, s.Header, s.Body))
 	}
 	return out
 }
 
-func invoke(h sdk.Handler, host abi.Host, header abi.Header, body []byte) (res abi.Result) {
-	defer func() {
-		if p := recover(); p != nil {
-			res = abi.Result{Outcome: Fail, Detail: fmt.Sprintf("panic: %v\n\n%s", p, debug.Stack())}
-		}
-	}()
-	return sdk.Invoke(h, host, header, body)
-}
-
 func message(address string, header abi.Header, body []byte) Message {
 	return Message{Address: address, Body: string(body), Header: header, ForwardPath: header.Path()}
 }
-
-type properties map[string]string
-
-func (p properties) Property(name string) string    { return p[name] }
-func (p properties) SetProperty(name, value string) { p[name] = value }

@@ -3,10 +3,10 @@
 /**
  * @typedef {{kind: string, consumer?: string, depth: number, locked: number, entered: number, deliveries?: {failed: number}, oldest_seconds: number,
  *   in_per_second: number, out_per_second: number, state: string, blocker?: string}} Point
- * @typedef {{name: string, kind: string, target?: string, mediation?: string, handlers?: string[], paused?: boolean,
+ * @typedef {{name: string, kind: string, target?: string, mediation?: string, external_mediation?: boolean, handlers?: string[], paused?: boolean,
  *   exception?: string, forward_path?: string[], routes?: {to: string, count: number}[],
  *   counts?: Record<string, number>, points: Point[]}} Destination
- * @typedef {{name: string, module: string, digest?: string, outcomes: Record<string, number>, mean_seconds: number,
+ * @typedef {{name: string, module?: string, stock?: string, hook?: boolean, digest?: string, outcomes: Record<string, number>, mean_seconds: number,
  *   instances: number, memory_bytes: number}} Handler
  * @typedef {{bus: string, version: string, revision: number, started: string, refused: number,
  *   destinations: Destination[], handlers?: Handler[], mediations?: string[]}} Status

@@ -23,7 +23,7 @@ export function destinationPage(query) {
       const d = status.destinations.find((d) => d.name === name);
       rest.hidden = !d || Boolean(d.target);
       if (!d) return fill(top, heading(name, ""), panel(false, empty("There is no such destination", "It may have been removed. History shows each change.")));
-      fill(top, heading(name, about(d), d.mediation && button(d.paused ? "Resume mediation" : "Pause mediation", () => pause(d))), points(d));
+      fill(top, heading(name, about(d), (d.mediation || d.external_mediation) && button(d.paused ? "Resume mediation" : "Pause mediation", () => pause(d))), points(d));
       if (d.target) return;
       fill(list, mediation(d));
       const mediations = status.mediations ?? [];
@@ -67,7 +67,7 @@ function points(d) {
 
 /** @param {{kind: string, consumer?: string, depth: number[], in: number[], out: number[]}[]} all */
 function trends(all) {
-  const points = all.filter((t) => t.kind !== "journal" || t.depth.some((n) => n > 0)), ends = all.filter((t) => t.consumer);
+  const points = all.filter((t) => t.kind !== "journal" || t.depth.some((n) => n > 0)), ends = all.filter((t) => t.consumer && t.kind !== "mediation");
   const first = all[0]?.kind === "mediation" ? all[0] : undefined;
   return all.length > 0 && [
     h("section.panel", {}, chart("Messages waiting", points.map((t) => ({ name: pointName(t), values: t.depth })))),
@@ -81,6 +81,7 @@ function trends(all) {
 
 /** @param {Destination} d */
 function mediation(d) {
+  if (d.external_mediation) return h("p.soft", {}, "External: a program takes messages from the mediation point, and sends its results to ", h("code", {}, `bus.mediated.${d.name}`), ".");
   if (!d.mediation) return h("p.soft", {}, "None: messages pass as they are sent. Handlers are added on the ", h("a", { href: "#/handlers" }, "Handlers"), " page.");
   return h("div.row.ends", {},
     h("div.row", {}, h("b", {}, d.mediation), steps(d.handlers ?? [])),

@@ -29,7 +29,7 @@ export function handlersPage() {
         : table(["Handler", "Used at", "#Passed", "#Dropped", "#Rejected", "#Failed", "#Retried", "#Mean time", "#Memory", "#Output"], handlers.map((x) => {
           const users = destinations.filter((d) => d.handlers?.includes(x.name));
           return [
-            h("td.wrap", {}, h("b", {}, x.name), h("br"), h("span.soft.mono", {}, x.module, x.digest && ` ${x.digest.slice(0, 12)}`)),
+            h("td.wrap", {}, h("b", {}, x.name), h("br"), h("span.soft.mono", {}, x.module, x.stock && `stock ${x.stock}`, x.hook && "hook", x.digest && ` ${x.digest.slice(0, 12)}`)),
             users.length ? [users.slice(0, 3).map((d, i) => [i > 0 && ", ", destinationLink(d.name)]), users.length > 3 && ` and ${count(users.length - 3)} more`] : "–",
             ...["pass", "drop", "reject", "fail", "retry"].map((outcome) => count(x.outcomes[outcome])),
             x.mean_seconds ? duration(x.mean_seconds) : "–", size(x.memory_bytes),

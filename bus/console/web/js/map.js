@@ -66,7 +66,7 @@ function card(d, isException) {
     points.slice(0, mostPoints).map((p) => [
       h(`div.point.${toneOf(p) || (isException && p.depth ? "bad" : "")}`, {},
         h("span", {}, pointName(p)), h("b", { title: "messages waiting" }, count(p.depth)), h("span.number", { title: "messages coming in" }, rate(p.in_per_second))),
-      p.kind === "mediation" && steps(d.handlers ?? []),
+      p.kind === "mediation" && steps(d.external_mediation ? ["external"] : d.handlers ?? []),
     ]),
     points.length > mostPoints && h("span.kind", {}, `and ${count(points.length - mostPoints)} more subscriptions`));
 }

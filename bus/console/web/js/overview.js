@@ -46,7 +46,7 @@ function figures(status) {
   const figure = (/** @type {string} */ name, /** @type {string} */ value, bad = false) => h(`div.panel.figure${bad ? ".bad" : ""}`, {}, name, h("b", {}, value));
   return h("div.figures", {},
     figure("Mediated", out(points.filter((p) => p.kind === "mediation"))),
-    figure("Consumed", out(points.filter((p) => p.consumer))),
+    figure("Consumed", out(points.filter((p) => p.consumer && p.kind !== "mediation"))),
     figure("Waiting", count(depthOf(working))),
     figure("Oldest", oldest ? duration(oldest) : "–"),
     figure("Exceptions", count(depthOf(failed)), depthOf(failed) > 0));

@@ -8,7 +8,8 @@ import { logTable } from "./logs.js";
 import { badge, empty, field, heading, options, panel } from "./parts.js";
 
 /** @typedef {{headers?: Record<string, string[]>, body?: string, body_base64?: string}} JSONMessage */
-/** @typedef {JSONMessage & {outcome: string, handler?: string, detail?: string, address?: string, sends?: Step[], steps?: Step[]}} Step */
+/** @typedef {JSONMessage & {outcome: string, handler?: string, detail?: string, address?: string, sends?: Step[], steps?: Step[],
+ *   kv?: {bucket: string, key?: string, key_base64?: string, value?: string, value_base64?: string}[]}} Step */
 
 const draft = { headers: "", body: "" };
 
@@ -58,7 +59,7 @@ function stepPanel(step, before) {
 
 /** @param {URLSearchParams} query @returns {import("./api.js").Page} */
 export function tryPage(query) {
-  const target = h("select", { required: true }), results = h("div.stack", { "aria-live": "polite" }, panel(false, empty("Each handler’s changes will show here", "No message is sent or stored.")));
+  const target = h("select", { required: true }), results = h("div.stack", { "aria-live": "polite" }, panel(false, empty("Each handler’s changes will show here", "No message is sent and no key is written. Hooks, URLs and queries are really called.")));
   const area = (/** @type {"headers" | "body"} */ part, /** @type {number} */ rows, /** @type {string} */ placeholder) =>
     h("textarea", { rows, placeholder, spellcheck: "false", oninput: (/** @type {any} */ event) => (draft[part] = event.target.value) }, draft[part]);
   const input = form(".stack", async (say) => {
@@ -70,6 +71,7 @@ export function tryPage(query) {
     fill(results, steps.map((step, i) => stepPanel(step, steps[i - 1] ?? input)),
       panel("Result", h("p.wrap", {}, steps.length ? "" : "It does not match the mediation’s selector or topic, so it is ", steps.length ? fate[0].toUpperCase() + fate.slice(1) : fate, "."),
         outcome.outcome === "pass" && h("pre", { tabindex: 0 }, bodyOf(outcome))),
+      outcome.kv && panel("Would write", h("pre", { tabindex: 0 }, outcome.kv.map((w) => `${w.bucket} ${w.key ?? w.key_base64}: ${w.value ?? w.value_base64 ?? "(deleted)"}`).join("\n"))),
       logs && panel("Printed", logTable(logs)));
   }, field("Through", target), field("Headers", area("headers", 4, "Name: value")),
   field("Body, or a line from waypost browse --json", area("body", 12, '{"id": 1}')), h("div", {}, h("button.primary", {}, "Run")));

@@ -1,0 +1,78 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"io"
+
+	"github.com/waypost-bus/waypost/handlers/expr"
+	"github.com/waypost-bus/waypost/internal/jsontree"
+	"github.com/waypost-bus/waypost/internal/table"
+)
+
+func readCSV(body []byte, o table.Options) (*jsontree.Value, error) {
+	text, err := table.Text(body)
+	if err != nil {
+		return nil, err
+	}
+	t, err := table.Open(text, o)
+	if err != nil {
+		return nil, err
+	}
+	for b := []byte{'['}; len(b) <= expr.MaxResult; {
+		row, _, err := t.Row()
+		if errors.Is(err, io.EOF) {
+			return jsontree.Raw(string(append(b, ']'))), nil
+		} else if err != nil {
+			return nil, err
+		} else if len(b) > 1 {
+			b = append(b, ',')
+		}
+		b = t.AppendObject(b, row)
+	}
+	return nil, errTooLarge
+}
+
+// writeCSV has a column for each key of any row, in the order that they first come.
+// With unwrap, the rows may be inside elements that hold nothing else.
+func writeCSV(v *jsontree.Value, delimiter rune, unwrap bool) ([]byte, error) {
+	for unwrap && v.Kind() == jsontree.Object && len(v.Items()) == 1 && v.Items()[0].Items() != nil {
+		v = &v.Items()[0]
+	}
+	rows := v.Items()
+	if v.Kind() != jsontree.Array {
+		rows = []jsontree.Value{*v}
+	}
+	var names []string
+	columns := map[string]int{}
+	for i := range rows {
+		if rows[i].Kind() != jsontree.Object {
+			return nil, errors.New("it must be an object, or a list of objects")
+		}
+		for _, member := range rows[i].Items() {
+			if _, known := columns[member.Key]; !known {
+				columns[member.Key], names = len(names), append(names, member.Key)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return []byte{}, nil
+	} else if len(rows)*len(names) > expr.MaxResult {
+		return nil, errTooLarge
+	}
+	var out bytes.Buffer
+	w, record := csv.NewWriter(&out), make([]string, len(names))
+	w.Comma = cmp.Or(delimiter, ',')
+	_ = w.Write(names) // Error reports it
+	for i := range rows {
+		clear(record)
+		for _, member := range rows[i].Items() {
+			record[columns[member.Key]] = member.Text()
+		}
+		_ = w.Write(record)
+	}
+	w.Flush()
+	return out.Bytes(), w.Error()
+}

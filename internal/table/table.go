@@ -1,0 +1,153 @@
+// Package table reads CSV as spreadsheets and people write it.
+package table
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/waypost-bus/waypost/internal/jsontree"
+)
+
+const delimiters = ",;\t|"
+
+// Text turns a file's bytes into text with plain line ends.
+func Text(data []byte) (string, error) {
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := string(data)
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
+	if at := strings.IndexAny(text, "\x00"+string(utf8.RuneError)); at >= 0 && (text[at] == 0 || !utf8.ValidString(text)) {
+		return "", fmt.Errorf("line %d is not UTF-8: save the file as UTF-8", 1+strings.Count(text[:at], "\n"))
+	}
+	return text, nil
+}
+
+// Options are what cannot always be told from the text.
+type Options struct {
+	Delimiter rune // 0 takes the one that the first row uses
+	Skip      int  // lines above the row of names
+}
+
+// Table is a row of names, and the rows below it.
+type Table struct {
+	Columns []string
+	reader  *csv.Reader
+	above   int // lines that reader never saw
+}
+
+// Open reads the row of names.
+func Open(text string, o Options) (_ *Table, err error) {
+	t := &Table{above: o.Skip}
+	for range min(o.Skip, len(text)) {
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	if first, rest, _ := strings.Cut(text, "\n"); strings.HasPrefix(first, "sep=") && len(strings.TrimSuffix(first, "\r")) == len("sep=,") {
+		o.Delimiter, text, t.above = rune(first[len("sep=")]), rest, t.above+1 // as Excel has it
+	}
+	if o.Delimiter == 0 {
+		if o.Delimiter, err = guess(text); err != nil {
+			return nil, err
+		}
+	}
+	t.reader = reader(text, o.Delimiter)
+	names, line, err := t.next()
+	if errors.Is(err, io.EOF) {
+		return nil, errors.New("there is no row of column names")
+	} else if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for i, name := range trimEmpty(names) {
+		if name = strings.TrimSpace(name); name == "" || seen[name] {
+			return nil, fmt.Errorf("line %d must name each column once, and has %q for column %d", line, name, i+1)
+		}
+		t.Columns, seen[name] = append(t.Columns, name), true
+	}
+	return t, nil
+}
+
+func reader(text string, delimiter rune) *csv.Reader {
+	r := csv.NewReader(strings.NewReader(text))
+	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	// Spaces after the delimiter are layout if the names have them too.
+	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = delimiter, -1, delimiter != '\t' && strings.Contains(first, string(delimiter)+" ")
+	return r
+}
+
+// guess takes the delimiter that gives the first rows one width.
+func guess(text string) (rune, error) {
+	var even, inFirst, below []rune
+	for _, delimiter := range delimiters {
+		t, widths := &Table{reader: reader(text, delimiter)}, []int{}
+		for row, _, err := t.next(); err == nil && len(widths) < 20; row, _, err = t.next() {
+			widths = append(widths, len(row))
+		}
+		switch {
+		case len(widths) == 0:
+		case slices.Min(widths) > 1 && slices.Min(widths) == slices.Max(widths):
+			even = append(even, delimiter)
+		case widths[0] > 1:
+			inFirst = append(inFirst, delimiter)
+		case len(widths) > 1 && widths[len(widths)-1] > 1:
+			below = append(below, delimiter)
+		}
+	}
+	if len(even) > 1 {
+		return 0, fmt.Errorf("the delimiter could be %q or %q: say which", even[0], even[1])
+	}
+	return slices.Concat(even, inFirst, below, []rune{','})[0], nil
+}
+
+func trimEmpty(row []string) []string {
+	for len(row) > 0 && strings.TrimSpace(row[len(row)-1]) == "" {
+		row = row[:len(row)-1]
+	}
+	return row
+}
+
+// next leaves out empty rows.
+func (t *Table) next() (row []string, line int, err error) {
+	for len(trimEmpty(row)) == 0 {
+		if row, err = t.reader.Read(); err != nil {
+			if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+				err = fmt.Errorf("line %d: %w", t.above+bad.StartLine, bad.Err)
+			}
+			return nil, 0, err
+		}
+	}
+	line, _ = t.reader.FieldPos(0)
+	return row, t.above + line, nil
+}
+
+// Row returns the next row, with a value for each column, or io.EOF.
+func (t *Table) Row() (row []string, line int, err error) {
+	if row, line, err = t.next(); err != nil {
+		return nil, 0, err
+	}
+	if n := len(t.Columns); len(row) < n || len(trimEmpty(row)) > n {
+		return nil, 0, fmt.Errorf("line %d has %d values, for the %d column names that start with %.40q: each row needs one for each, and any title above the names must be skipped",
+			line, len(row), n, t.Columns[0])
+	}
+	if row = row[:len(t.Columns)]; len(row) > 1 && slices.Equal(row, t.Columns) { // as where files were joined
+		return t.Row()
+	}
+	return row, line, nil
+}
+
+// AppendObject appends a row as JSON. Its values stay text, since 007 may not be 7.
+func (t *Table) AppendObject(b []byte, row []string) []byte {
+	for i, value := range row {
+		b = append(b, "{,"[min(i, 1)])
+		b = jsontree.AppendString(append(jsontree.AppendString(b, t.Columns[i]), ':'), value)
+	}
+	return append(b, '}')
+}
