@@ -55,7 +55,11 @@ func (k *KV) save(cp *checkpoint) error {
 	return nil
 }
 
-func (k *KV) rescanned(context.Context) error { return k.damage }
+func (k *KV) rescanned(context.Context) error {
+	k.store.keeper.watch(&k.point) // a stop may have come before an old log was purged
+	return k.damage
+}
+
 func (k *KV) room(bool) int                   { return math.MaxInt }
 func (k *KV) sources() []flow.Source          { return nil }
 func (k *KV) look(*view, string)              {}

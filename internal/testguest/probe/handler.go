@@ -88,6 +88,12 @@ func do(m *sdk.Message, verb string, args []string) error {
 		}
 	case "scatter":
 		return scatter(m, args[:len(args)-2])
+	case "kv":
+		return kv(m, args)
+	case "fetch":
+		return fetch(m, args[0])
+	case "query":
+		return query(m, args[0])
 	case "sleep":
 		time.Sleep(d)
 	case "jitter":
