@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -39,6 +40,11 @@ type importer struct {
 	lines  map[string][2]int // each key's line, and its place in writes
 }
 
+var (
+	jsonBelow = regexp.MustCompile(`\A(.*\n){1,5}?\[?\{"`)
+	numeral   = regexp.MustCompile(`^\d+$`)
+)
+
 // Read reads all of a file, or says on which line it cannot.
 func (o Import) Read(data []byte) ([]kv.Write, error) {
 	text, err := table.Text(data)
@@ -53,12 +59,18 @@ func (o Import) Read(data []byte) ([]kv.Write, error) {
 		err = im.readJSON(text)
 	default:
 		err = im.readCSV(text)
+		if at := jsonBelow.FindStringIndex(text); err != nil && at != nil {
+			err = fmt.Errorf("JSON starts on line %d, below text that is not JSON: remove that text", 1+strings.Count(text[:at[1]], "\n"))
+		}
 	}
 	return im.writes, err
 }
 
 func (im *importer) readCSV(text string) error {
 	t, err := table.Open(text, im.CSV)
+	if err == nil && im.Key == "" && numeral.MatchString(t.Columns[0]) { // whose row would be lost
+		return fmt.Errorf("the first row starts with %.40s, so it looks like data: add a row of column names, or if it is one, name the key with --key", t.Columns[0])
+	}
 	for err == nil {
 		var values []string
 		var line int

@@ -65,7 +65,7 @@ func refuse(what, format string, err error) error {
 	return sdk.Reject(fmt.Sprintf("the body cannot be %s as %s\n%v", what, strings.ToUpper(format), err))
 }
 
-func (c converter) handle(m *sdk.Message, scope *expr.Scope) (err error) {
+func (c converter) handle(m *sdk.Message, _ *expr.Scope) (err error) {
 	var v *jsontree.Value
 	switch c.from {
 	case "xml":
@@ -73,7 +73,7 @@ func (c converter) handle(m *sdk.Message, scope *expr.Scope) (err error) {
 	case "csv":
 		v, err = readCSV(m.Body, c.csv)
 	default:
-		v, err = scope.Body()
+		v, err = jsontree.Parse(string(table.Decode(m.Body)))
 	}
 	if err != nil {
 		return refuse("read", c.from, err)

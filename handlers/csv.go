@@ -6,6 +6,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/waypost-bus/waypost/handlers/expr"
 	"github.com/waypost-bus/waypost/internal/jsontree"
@@ -35,11 +37,29 @@ func readCSV(body []byte, o table.Options) (*jsontree.Value, error) {
 	return nil, errTooLarge
 }
 
+// rowsIn goes into XML elements that hold only one other, or only blanks. Namespaces are not content.
+func rowsIn(v *jsontree.Value) *jsontree.Value {
+	for depth := 0; ; depth++ {
+		inside := slices.DeleteFunc(slices.Clone(v.Items()), func(item jsontree.Value) bool {
+			return item.Key == "@xmlns" || strings.HasPrefix(item.Key, "@xmlns:") || strings.HasPrefix(item.Key, "@xsi:")
+		})
+		switch {
+		case v.Kind() == jsontree.Array || len(inside) > 1:
+			return v
+		case len(inside) == 0 && v.Kind() == jsontree.Object, len(inside) == 0 && strings.TrimSpace(v.Text()) == "":
+			return jsontree.Raw("[]")
+		case len(inside) == 0, inside[0].Kind() == jsontree.String && (depth > 0 || strings.TrimSpace(inside[0].Text()) != ""):
+			return v
+		}
+		v = &inside[0]
+	}
+}
+
 // writeCSV has a column for each key of any row, in the order that they first come.
 // With unwrap, the rows may be inside elements that hold nothing else.
 func writeCSV(v *jsontree.Value, delimiter rune, unwrap bool) ([]byte, error) {
-	for unwrap && v.Kind() == jsontree.Object && len(v.Items()) == 1 && v.Items()[0].Items() != nil {
-		v = &v.Items()[0]
+	if unwrap {
+		v = rowsIn(v)
 	}
 	rows := v.Items()
 	if v.Kind() != jsontree.Array {
@@ -71,7 +91,12 @@ func writeCSV(v *jsontree.Value, delimiter rune, unwrap bool) ([]byte, error) {
 		for _, member := range rows[i].Items() {
 			record[columns[member.Key]] = member.Text()
 		}
-		_ = w.Write(record)
+		if len(record) == 1 && record[0] == "" { // which as a blank line would be no row
+			w.Flush()
+			out.WriteString("\"\"\n")
+		} else {
+			_ = w.Write(record)
+		}
 	}
 	w.Flush()
 	return out.Bytes(), w.Error()

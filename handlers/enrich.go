@@ -20,7 +20,7 @@ var enrich = &Stock{
 		"An outage is a retry.",
 	Properties: []Property{
 		{Name: "bucket", Kind: Text, Grant: "kv", About: "a KV bucket"},
-		{Name: "key", Kind: Expression, About: "the key in that bucket"},
+		{Name: "key", Kind: Expression, About: "the key in that bucket; null finds nothing"},
 		{Name: "url", Kind: Template, Grant: "http", About: "a URL to GET. An expression in braces is escaped. 404 and 410 mean that nothing is found"},
 		{Name: "request_headers", Kind: Rules, About: "that request's headers"},
 		{Name: "query", Kind: Text, Grant: "queries", About: "a `[[query]]`. More than one row is an error, unless `rows` is `all`"},
@@ -87,8 +87,8 @@ func foundIn(data []byte, isJSON bool) (*jsontree.Value, error) {
 
 func fromBucket(bucket string, key expression) lookup {
 	return func(m *sdk.Message, scope *expr.Scope) (*jsontree.Value, error) {
-		name, _, err := key.Text(scope)
-		if err != nil {
+		name, null, err := key.Text(scope)
+		if err != nil || null {
 			return nil, key.blame(err)
 		}
 		value, found, err := m.KV(bucket).Get(name)

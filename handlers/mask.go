@@ -1,17 +1,19 @@
 package handlers
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/waypost-bus/waypost/handlers/expr"
 	"github.com/waypost-bus/waypost/internal/jsontree"
 	"github.com/waypost-bus/waypost/sdk"
+	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 var mask = &Stock{
 	Name: "mask",
 	About: "Hides values in a JSON body, and headers. Names match in any case, and every repeat of a key is masked. " +
-		"With `fields`, a body that is not a JSON object or list is rejected, never passed on.",
+		"With `fields`, a body that is not a JSON object or list is rejected, never passed on; so is one that has a field in JSON inside a string.",
 	Properties: []Property{
 		{Name: "fields", Kind: Paths, About: "the values to hide. A list or object is hidden whole, and null stays null"},
 		{Name: "headers", Kind: Names, About: "the headers to hide"},
@@ -22,6 +24,11 @@ var mask = &Stock{
 	Example: `fields = "payment.card, **.iban"
 keep_last = 4`,
 	build: func(s settings) (handler, error) {
+		for _, name := range get[[]string](s, "headers") {
+			if abi.CheckField(name, "") != nil || strings.ContainsAny(name, `*;"'`) { // which would quietly hide nothing
+				return nil, fmt.Errorf("property headers: %.80q is not a header's name: give whole names, with commas between them", name)
+			}
+		}
 		return masker{
 			get[[]jsontree.Path](s, "fields"), get[[]string](s, "headers"), get[string](s, "with"), get[int](s, "keep_last"), get[bool](s, "required"),
 		}.handle, s.needAny("fields", "headers")
@@ -69,7 +76,7 @@ func (k masker) handle(m *sdk.Message, scope *expr.Scope) error {
 		return sdk.Reject("the body is not a JSON object or list")
 	}
 	for _, path := range k.fields {
-		found := body.Edit(path, true, func(v *jsontree.Value) bool {
+		found, inString := body.Hide(path, func(v *jsontree.Value) {
 			switch v.Kind() {
 			case jsontree.Null:
 			case jsontree.String, jsontree.Number:
@@ -77,9 +84,10 @@ func (k masker) handle(m *sdk.Message, scope *expr.Scope) error {
 			default:
 				v.Replace(jsontree.Quote(k.with))
 			}
-			return true
 		})
-		if found == 0 && k.required {
+		if inString {
+			return sdk.Reject("the body has JSON inside a string, where " + path.String() + " cannot be masked")
+		} else if found == 0 && k.required {
 			return sdk.Reject("the body has no " + path.String() + " to mask")
 		}
 	}

@@ -49,7 +49,15 @@ func (p Property) parse(text string) (any, error) {
 	if p.Kind != Text {
 		text = strings.TrimSpace(text)
 	}
-	if text == "" {
+	var parts []string
+	if p.Kind == Names || p.Kind == Paths {
+		parts = splitOutside(text, ",\n", "# ") // #text is a key
+	} else if p.Kind == Rules {
+		parts = splitOutside(text, "\n", "#")
+	} else if text != "" {
+		parts = []string{text}
+	}
+	if len(parts) == 0 {
 		return nil, nil
 	}
 	switch p.Kind {
@@ -61,11 +69,11 @@ func (p Property) parse(text string) (any, error) {
 	case Choice:
 		return text, must(slices.Contains(p.Choices, text), "one of "+strings.Join(p.Choices, ", "))
 	case Names:
-		return splitOutside(text, ",\n"), nil
+		return parts, nil
 	case Path:
 		return parseSingle(text)
 	case Paths:
-		return each(splitOutside(text, ",\n"), jsontree.ParsePath)
+		return each(parts, jsontree.ParsePath)
 	case Expression, Condition:
 		e, err := expr.Compile(text, p.Variable)
 		if err == nil && p.Kind == Condition {
@@ -73,7 +81,7 @@ func (p Property) parse(text string) (any, error) {
 		}
 		return expression{e, p.Name}, err
 	case Rules:
-		return each(splitOutside(text, "\n"), p.parseRule)
+		return each(parts, p.parseRule)
 	case Template:
 		return parseTemplate(text, p.Name)
 	case Schema:
@@ -89,7 +97,7 @@ func (p Property) addresses(text string) (all []string) {
 	}
 	value, _ := p.parse(text) // whose errors are reported elsewhere
 	rules, ok := value.([]rule)
-	if !ok {
+	if !ok && p.Kind != Rules {
 		return []string{text}
 	}
 	for _, r := range rules {
@@ -144,10 +152,10 @@ func indexOutside(text, chars string) int {
 	return -1
 }
 
-// splitOutside leaves out blank parts, and lines that start with #.
-func splitOutside(text, separators string) (parts []string) {
+// splitOutside leaves out blank parts, and the rest of a line from a part that starts with comment.
+func splitOutside(text, separators, comment string) (parts []string) {
 	for text = strings.TrimSpace(text); text != ""; text = strings.TrimSpace(text) {
-		if text[0] == '#' {
+		if strings.HasPrefix(text, comment) {
 			_, text, _ = strings.Cut(text, "\n")
 			continue
 		}

@@ -29,29 +29,30 @@ orders.eu = headers.Region == "eu"
 				return nil, fmt.Errorf("property %w", r.blame(must(false, "true or false for each message")))
 			}
 		}
-		return func(m *sdk.Message, scope *expr.Scope) (err error) {
-			direct, matched := func(path []string) { m.SetForwardPath(path...) }, false
-			if copies {
-				direct = func(path []string) { sendLike(m, path[0], m.Body).SetForwardPath(path[1:]...) }
-			}
-			for _, r := range rules {
-				if ok, err := r.Bool(scope); err != nil {
-					return r.blame(err)
+		return func(m *sdk.Message, scope *expr.Scope) error {
+			var paths [][]string // all first, since a rejection would still send the copies before it
+			for i := 0; i < len(rules) && (copies || paths == nil); i++ {
+				if ok, err := rules[i].Bool(scope); err != nil {
+					return rules[i].blame(err)
 				} else if ok {
-					if direct(abi.SplitPath(r.name)); !copies {
-						return nil
-					}
-					matched = true
+					paths = append(paths, abi.SplitPath(rules[i].name))
 				}
 			}
-			if matched || to.Expr == nil {
-				return nil
+			if paths == nil && to.Expr != nil {
+				path, err := pathOf(to, scope)
+				if err != nil || len(path) == 0 {
+					return to.blame(err)
+				}
+				paths = append(paths, path)
 			}
-			path, err := pathOf(to, scope)
-			if len(path) > 0 && err == nil {
-				direct(path)
+			for _, path := range paths {
+				if copies {
+					sendLike(m, path[0], m.Body).SetForwardPath(path[1:]...)
+				} else {
+					m.SetForwardPath(path...)
+				}
 			}
-			return to.blame(err)
+			return nil
 		}, s.needAny("rules", "to")
 	},
 }

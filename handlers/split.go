@@ -14,7 +14,7 @@ const maxParts = 10_000 // the bus's limit on extra sends
 var split = &Stock{
 	Name: "split",
 	About: "Sends each part of a message on as a message of its own, in order. A part has the original's headers and forward path, " +
-		"and `Split-Of` (the original's id), `Split-Number` (from 1) and `Split-Count`. Later handlers of this list do not see it.",
+		"and `Split-Of` (the original's id), `Split-Number` (from 1) and `Split-Count`. Later handlers of this list do not see it. An empty list sends nothing.",
 	Properties: []Property{
 		{Name: "to", Kind: Text, Addresses: true, Required: true, About: "the address that gets the parts"},
 		{Name: "items", Kind: Expression, Default: "body", About: "the list of parts, such as `body.items` or `text.lines()`"},
@@ -37,7 +37,7 @@ each = '{"order": body.id, "sku": item.sku}'`,
 			} else if len(parts) > maxParts {
 				return sdk.Reject("there are more than " + strconv.Itoa(maxParts) + " parts")
 			}
-			size := 0
+			size, bodies := 0, make([]string, len(parts)) // all first, since a rejection would still send those before it
 			for i, part := range parts {
 				scope.Bind(part)
 				text, null, err := shape.Text(scope)
@@ -49,6 +49,9 @@ each = '{"order": body.id, "sku": item.sku}'`,
 				} else if null {
 					text = "null"
 				}
+				bodies[i] = text
+			}
+			for i, text := range bodies {
 				h := &sendLike(m, to, []byte(text)).Header
 				h.Set("Split-Of", m.Header.Get(abi.IDHeader))
 				h.Set("Split-Number", strconv.Itoa(i+1))

@@ -12,11 +12,10 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/ianaindex"
-	"golang.org/x/text/encoding/unicode"
-	textform "golang.org/x/text/transform"
 
 	"github.com/waypost-bus/waypost/handlers/expr"
 	"github.com/waypost-bus/waypost/internal/jsontree"
+	"github.com/waypost-bus/waypost/internal/table"
 )
 
 const (
@@ -34,7 +33,7 @@ type xmlOptions struct {
 func nameOf(n xml.Name) string { return strings.TrimPrefix(n.Space+":"+n.Local, ":") }
 
 func (o xmlOptions) read(body []byte) (*jsontree.Value, error) {
-	text, _, _ := textform.Bytes(unicode.BOMOverride(textform.Nop), body)
+	text := table.Decode(body)
 	d := xml.NewDecoder(bytes.NewReader(text))
 	d.CharsetReader = func(name string, in io.Reader) (io.Reader, error) {
 		if len(text) != len(body) || strings.HasPrefix(strings.ToLower(name), "utf") { // the byte order mark has decided, or it could not have been read

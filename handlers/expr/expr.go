@@ -17,7 +17,7 @@ import (
 	"github.com/waypost-bus/waypost/internal/jsontree"
 )
 
-// Limits on one evaluation.
+// Limits on what one handler evaluates for one message.
 const (
 	// MaxCost is in CEL's units: about one for each step, or for ten bytes of text.
 	MaxCost = 10_000_000
@@ -38,6 +38,7 @@ var base = sync.OnceValues(func() (*cel.Env, error) {
 type Expr struct {
 	program cel.Program
 	loops   bool
+	rounds  bool
 	result  *cel.Type
 }
 
@@ -53,7 +54,7 @@ func Compile(source, extra string) (*Expr, error) {
 	e := &Expr{}
 	tree, issues := env.Parse(source)
 	if issues.Err() == nil {
-		e.loops = rewrite(tree.NativeRep())
+		e.loops, e.rounds = rewrite(tree.NativeRep())
 		tree, issues = env.Check(tree)
 	}
 	if issues.Err() != nil { // without its copy of the source, which may hold a ${VAR}
@@ -71,13 +72,21 @@ func (e *Expr) MayBeBool() bool { return e.result.IsAssignableType(cel.BoolType)
 // Eval gives a result that is valid until the scope's body is edited.
 func (e *Expr) Eval(s *Scope) (Result, error) {
 	var v ref.Val
+	var details *cel.EvalDetails
 	var err error
-	if e.loops {
-		ctx, cancel := context.WithTimeout(context.Background(), MaxTime)
+	if s.rounds = e.rounds; e.loops {
+		started := time.Now()
+		ctx, cancel := context.WithTimeout(context.Background(), MaxTime-s.looping)
 		defer cancel()
-		v, _, err = e.program.ContextEval(ctx, s)
+		v, details, err = e.program.ContextEval(ctx, s)
+		s.looping += time.Since(started)
 	} else {
-		v, _, err = e.program.Eval(s)
+		v, details, err = e.program.Eval(s)
+	}
+	if cost := details.ActualCost(); cost != nil {
+		if s.cost += *cost; s.cost > MaxCost {
+			return Result{}, fmt.Errorf("it is over the cost limit of %d for one message", MaxCost)
+		}
 	}
 	if bad := (*BadBody)(nil); errors.As(err, &bad) {
 		return Result{}, bad

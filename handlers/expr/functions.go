@@ -54,7 +54,7 @@ func functions() (all []cel.EnvOption) {
 		all = append(all, function(op, false, dyn, of(dyn, dyn), func(a ...ref.Val) ref.Val { return arithmetic(op, a[0], a[1]) }))
 	}
 	return append(all,
-		function(makeObject, false, cel.MapType(dyn, dyn), of(list), func(a ...ref.Val) ref.Val { return newOrdered(items(a[0])) }),
+		function(makeObject, false, cel.MapType(dyn, dyn), of(list), func(a ...ref.Val) ref.Val { return literal(items(a[0])) }),
 		function(makeString, false, str, of(dyn), toString),
 		function("replace", true, str, of(str, str, str), replace),
 		function("split", true, cel.ListType(str), of(str, str), func(a ...ref.Val) ref.Val {
@@ -148,14 +148,13 @@ func join(a ...ref.Val) ref.Val {
 
 // round goes by the decimal digits, as a person would: 1.005 becomes 1.01.
 func round(a ...ref.Val) ref.Val {
-	const digits = 15 // that a float64 is sure of
 	f, isNumber := asFloat(a[0])
-	if places := whole(a[1]); !isNumber || places < 0 || places > digits || math.IsInf(float64(f), 0) || math.IsNaN(float64(f)) {
-		return types.NewErr("round takes a number, and from 0 to %d places", digits)
+	if places := whole(a[1]); !isNumber || places < 0 || places > sureDigits || math.IsInf(float64(f), 0) || math.IsNaN(float64(f)) {
+		return types.NewErr("round takes a number, and from 0 to %d places", sureDigits)
 	} else if _, isFloat := a[0].(types.Double); !isFloat || math.Abs(float64(f)) >= 1e15 {
 		return a[0]
 	}
-	exact, _ := new(big.Rat).SetString(strconv.FormatFloat(float64(f), 'g', digits, 64))
+	exact, _ := new(big.Rat).SetString(strconv.FormatFloat(float64(f), 'g', sureDigits, 64))
 	rounded, _ := strconv.ParseFloat(exact.FloatString(whole(a[1])), 64)
 	if rounded == 0 { // and not -0
 		return types.IntZero

@@ -41,7 +41,7 @@ func (s *Scope) value(v *jsontree.Value) ref.Val {
 		for i := range items {
 			elements[i] = s.value(&items[i])
 		}
-		made = types.NewRefValList(types.DefaultTypeAdapter, elements)
+		made = list{types.NewRefValList(types.DefaultTypeAdapter, elements), v}
 	}
 	v.Cache = made
 	return made
@@ -63,13 +63,37 @@ func (s *Scope) number(text string) ref.Val {
 	var shortest [32]byte
 	if s != nil && string(appendFloat(shortest[:0], f)) != text {
 		if other, twice := s.spellings[f]; twice && other != text {
-			text = "" // neither is more right than the other
+			if max(len(other), len(text)) > sureDigits && strings.TrimRight(other, "0") != strings.TrimRight(text, "0") {
+				return huge{text: text} // a float64 cannot tell them apart
+			}
+			text = min(text, other)
 		} else if s.spellings == nil {
 			s.spellings = map[float64]string{}
 		}
 		s.spellings[f] = text
 	}
 	return types.Double(f)
+}
+
+// spelling is how the message wrote f, or "". 19.989999999999998 is the same float64 as 19.99, and must not undo a round.
+func (s *Scope) spelling(f float64) string {
+	if s == nil {
+		return ""
+	}
+	text := s.spellings[f]
+	if s.rounds && len(text) > sureDigits && len(appendFloat(nil, f)) <= sureDigits {
+		return ""
+	}
+	return text
+}
+
+// sureDigits is how many a float64 always keeps.
+const sureDigits = 15
+
+// list is a JSON list, which is copied as it was written.
+type list struct {
+	traits.Lister
+	json *jsontree.Value
 }
 
 // opaque is a value that CEL can do nothing with.
@@ -141,21 +165,29 @@ type ordered struct {
 	keys []ref.Val
 }
 
-// newOrdered takes keys and values in turn. It leaves out an optional that has no value.
+// newOrdered takes keys and values in turn.
 func newOrdered(pairs []ref.Val) ordered {
 	values, keys := make(map[ref.Val]ref.Val, len(pairs)/2), make([]ref.Val, 0, len(pairs)/2)
 	for pair := range slices.Chunk(pairs, 2) {
-		if o, ok := pair[1].(*types.Optional); ok && !o.HasValue() {
-			continue
-		} else if ok {
-			pair[1] = o.GetValue()
-		}
 		if values[pair[0]] == nil {
 			keys = append(keys, pair[0])
 		}
 		values[pair[0]] = pair[1]
 	}
 	return ordered{types.NewRefValMap(types.DefaultTypeAdapter, values), keys}
+}
+
+// literal takes each entry's key, value, and whether it is left out if it has no value.
+func literal(entries []ref.Val) ordered {
+	pairs := make([]ref.Val, 0, len(entries))
+	for entry := range slices.Chunk(entries, 3) {
+		if o, ok := entry[1].(*types.Optional); !ok || entry[2] == types.False {
+			pairs = append(pairs, entry[0], entry[1])
+		} else if o.HasValue() {
+			pairs = append(pairs, entry[0], o.GetValue())
+		}
+	}
+	return newOrdered(pairs)
 }
 
 func (o ordered) Iterator() traits.Iterator {
@@ -185,8 +217,8 @@ func (s *Scope) appendJSON(b []byte, v ref.Val, depth int) (_ []byte, err error)
 	case types.Double:
 		if f := float64(v); math.IsNaN(f) || math.IsInf(f, 0) {
 			return nil, fmt.Errorf("JSON has no number %v", f)
-		} else if s != nil && s.spellings[f] != "" {
-			return append(b, s.spellings[f]...), nil
+		} else if text := s.spelling(f); text != "" {
+			return append(b, text...), nil
 		}
 		return appendFloat(b, float64(v)), nil
 	case types.String:
@@ -196,6 +228,8 @@ func (s *Scope) appendJSON(b []byte, v ref.Val, depth int) (_ []byte, err error)
 	case types.Timestamp, types.Duration:
 		return s.appendJSON(b, v.ConvertToType(types.StringType), depth)
 	case *object:
+		return append(b, v.json.JSON()...), nil
+	case list:
 		return append(b, v.json.JSON()...), nil
 	case traits.Lister:
 		return appendAll(b, "[]", elements(v), func(b []byte, item ref.Val) ([]byte, error) { return s.appendJSON(b, item, depth+1) })

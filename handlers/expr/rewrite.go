@@ -26,8 +26,8 @@ var replacements = map[string]string{
 // plain tidies CEL's messages.
 var plain = strings.NewReplacer(add, "+", subtract, "-", multiply, "*", divide, "/", makeString, "string", " (in container '')", "")
 
-// rewrite reports whether the expression has a loop.
-func rewrite(tree *ast.AST) (loops bool) {
+// rewrite reports whether the expression has a loop, and whether it rounds.
+func rewrite(tree *ast.AST) (loops, rounds bool) {
 	factory, tables, nextID := ast.NewExprFactory(), map[int64]bool{}, ast.MaxID(tree)
 	ast.PreOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		switch e.Kind() {
@@ -35,6 +35,7 @@ func rewrite(tree *ast.AST) (loops bool) {
 			loops = true
 		case ast.CallKind:
 			call := e.AsCall()
+			rounds = rounds || call.FunctionName() == "round"
 			switch name, args := call.FunctionName(), call.Args(); {
 			case name == operators.Index || name == operators.OptIndex: // order is nothing to a lookup table, and CEL makes it only once
 				tables[args[0].ID()] = true
@@ -50,16 +51,18 @@ func rewrite(tree *ast.AST) (loops bool) {
 			}
 		case ast.MapKind:
 			if entries := e.AsMap().Entries(); len(entries) > 1 && !tables[e.ID()] {
-				var pairs []ast.Expr
+				var parts []ast.Expr
 				for _, entry := range entries {
-					pairs = append(pairs, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
+					nextID += 2
+					pair := entry.AsMapEntry()
+					parts = append(parts, pair.Key(), pair.Value(), factory.NewLiteral(nextID, types.Bool(pair.IsOptional())))
 				}
-				e.SetKindCase(factory.NewCall(e.ID(), makeObject, factory.NewList(entries[0].ID(), pairs, nil)))
+				e.SetKindCase(factory.NewCall(e.ID(), makeObject, factory.NewList(entries[0].ID(), parts, nil)))
 			}
 		default:
 		}
 	}))
-	return loops
+	return loops, rounds
 }
 
 func asFloat(v ref.Val) (types.Double, bool) {

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"strings"
 	"time"
 	"unicode/utf8"
 	"unsafe"
@@ -29,6 +30,10 @@ type Scope struct {
 	extra   ref.Val
 	// spellings keeps 34.50 from coming out as 34.5.
 	spellings map[float64]string
+	rounds    bool // the latest expression does
+	// What its evaluations have taken so far.
+	cost    uint64
+	looping time.Duration
 }
 
 // NewScope needs the message's body never to be changed in place.
@@ -41,7 +46,7 @@ func (s *Scope) Body() (*jsontree.Value, error) {
 	if s.body == nil && s.bad == nil {
 		var err error
 		if s.body, err = jsontree.Parse(s.text); err != nil {
-			s.bad = &BadBody{"the body is " + err.Error()}
+			s.bad = &BadBody{"the body is " + strings.Replace(err.Error(), ": ", "\n", 1)} // so that all have one reason
 		}
 	}
 	return s.body, s.bad

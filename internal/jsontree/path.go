@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Path leads to values inside a document.
@@ -21,12 +23,15 @@ type step struct {
 	any   bool
 }
 
-var stepForm = regexp.MustCompile(`^(?:\.([^.\["\]\s,*]+|\*)|\.("(?:[^"\\]|\\.)*")|\.?\[(\d+|\*)\])`)
+var stepForm = regexp.MustCompile(`^(?:\.([^.\["'\]\s,;/*]+|\*)|\.("(?:[^"\\]|\\.)*")|\.?\[(\d+|\*)\])`)
 
 // ParsePath reads keys with dots between them. A key may be in double quotes, an
 // index may be in brackets, * is every member, and a first ** is any depth.
 func ParsePath(text string) (p Path, err error) {
 	p.text = text
+	if strings.HasPrefix(text, "body.") || strings.HasPrefix(text, "body[") { // as an expression has it, which here would quietly match nothing
+		return p, fmt.Errorf(`%.80q: a path starts inside the body, so leave out body., or write "body" in quotes if it is a key`, text)
+	}
 	text, p.deep = strings.CutPrefix(text, "**.")
 	for rest := "." + text; rest != ""; {
 		match := stepForm.FindStringSubmatch(rest)
@@ -95,15 +100,44 @@ func (v *Value) member(key string) *Value {
 // Edit calls change on every value at a path, and removes those for which it
 // reports false. A key applies to each element of a list on the way. It returns how many it found.
 func (v *Value) Edit(p Path, anyCase bool, change func(*Value) (keep bool)) int {
-	return editor{anyCase, change}.edit(v, p.steps, p.deep)
+	return editor{anyCase: anyCase, change: change}.edit(v, p.steps, p.deep)
+}
+
+// Hide is Edit, in any case and removing nothing. It also reports whether the
+// path goes on into JSON that is inside a string, where it changes nothing.
+func (v *Value) Hide(p Path, change func(*Value)) (found int, inString bool) {
+	e := editor{anyCase: true, inString: &inString, change: func(v *Value) bool { change(v); return true }}
+	found = e.edit(v, p.steps, p.deep)
+	return found, inString
 }
 
 type editor struct {
-	anyCase bool
-	change  func(*Value) bool
+	anyCase  bool
+	change   func(*Value) bool
+	inString *bool // nil leaves strings unread
+	layers   int   // of strings that are already around the value
+}
+
+// reaches reports whether steps lead to anything in a string's JSON, or it has too many layers to tell.
+func (e editor) reaches(v *Value, steps []step, deep bool) bool {
+	const maxLayers = 4
+	if !strings.ContainsRune("{[ \\", rune(v.raw[1])) {
+		return false
+	}
+	text := strings.TrimSpace(v.Text())
+	if !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
+		return false
+	} else if e.layers++; e.layers > maxLayers || checkSize(text) != nil {
+		return true
+	}
+	e.change = func(*Value) bool { return true }
+	return gjson.Valid(text) && e.edit(Raw(text), steps, deep) > 0
 }
 
 func (e editor) edit(v *Value, steps []step, deep bool) (found int) {
+	if e.inString != nil && v.Kind() == String && e.reaches(v, steps, deep) {
+		*e.inString = true
+	}
 	s, items, kept := steps[0], v.Items(), 0
 	for i := range items {
 		item, keep := &items[i], true

@@ -37,14 +37,28 @@ type parts struct {
 
 // Parse checks text whole. Its error completes "it is".
 func Parse(text string) (*Value, error) {
-	text = strings.Trim(strings.TrimPrefix(text, "\ufeff"), " \t\r\n")
+	whole := strings.TrimPrefix(text, "\ufeff")
+	text = strings.Trim(whole, " \t\r\n")
 	if err := checkSize(text); err != nil {
 		return nil, err
 	}
 	if !gjson.Valid(text) || !utf8.ValidString(text) {
-		return nil, errors.New("not valid JSON")
+		return nil, fmt.Errorf("not valid JSON: %s", fault(whole))
 	}
 	return &Value{raw: text}, nil
+}
+
+// fault says what is wrong with text, quoting one character of it at most.
+func fault(text string) string {
+	if strings.TrimSpace(text) == "" {
+		return "it is empty"
+	} else if !utf8.ValidString(text) {
+		return "it is not UTF-8"
+	}
+	if bad, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &struct{}{})); ok {
+		return fmt.Sprintf("line %d: %v", 1+strings.Count(text[:min(int(bad.Offset), len(text)-1)], "\n"), bad)
+	}
+	return "its syntax is wrong"
 }
 
 // Raw makes a value of text that is known to be JSON.

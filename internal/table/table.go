@@ -18,15 +18,25 @@ import (
 
 const delimiters = ",;\t|"
 
+// Decode makes UTF-8 of what has a byte order mark, and leaves the rest.
+func Decode(data []byte) []byte {
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data
+}
+
 // Text turns a file's bytes into text with plain line ends.
 func Text(data []byte) (string, error) {
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	text := string(data)
+	text := strings.ReplaceAll(string(Decode(data)), "\n\ufeff", "\n") // as where files were joined
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	if at := strings.IndexAny(text, "\x00"+string(utf8.RuneError)); at >= 0 && (text[at] == 0 || !utf8.ValidString(text)) {
-		return "", fmt.Errorf("line %d is not UTF-8: save the file as UTF-8", 1+strings.Count(text[:at], "\n"))
+	n := 0
+	for line := range strings.Lines(text) {
+		if n++; !utf8.ValidString(line) {
+			return "", fmt.Errorf("line %d is not UTF-8: save the file as UTF-8", n)
+		} else if strings.Contains(line, "\x00") {
+			return "", fmt.Errorf("line %d has a NUL character: remove it, or if the file is UTF-16 or a workbook, save it as UTF-8 text", n)
+		}
 	}
 	return text, nil
 }
