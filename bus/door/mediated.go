@@ -1,6 +1,7 @@
 package door
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"time"
@@ -11,8 +12,14 @@ import (
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
-// resultMark starts the address of an external mediation's result. No subject can hold it.
-const resultMark = " "
+const (
+	// resultMark starts the address of an external mediation's result. No subject can hold it.
+	resultMark = " "
+	// maxException is more than the bus writes, and keeps a result within JetStream's limit for headers.
+	maxException = 12 << 10
+)
+
+func isException(name []byte) bool { return bytes.HasPrefix(name, []byte("Bus-Exception-")) }
 
 func (d *Door) mediated(m *wire.Msg) {
 	d.take(resultMark+string(m.Subject[len(message.MediatedPrefix):]), m)
@@ -53,6 +60,10 @@ func continued(accepted message.Header, from message.Message, kept, once message
 	}
 	if replayed, err := time.Parse(message.TimeFormat, from.Header.Get(message.HeaderReplayed)); err == nil {
 		h = abi.Append(h, message.HeaderReplayed, replayed.Format(message.TimeFormat))
+	}
+	// An exception that is mediated must still say why it failed, and be fit to replay.
+	if why := from.Header.Filter(isException); len(why) <= maxException {
+		h = append(h, why...)
 	}
 	return append(h, accepted[message.StampSize:]...)
 }

@@ -142,13 +142,19 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 	if c.Refill != nil {
 		obstacles = func() []store.Obstacle { return e.Store.Obstacles(nil) }
 	}
-	if found := obstacles(); !c.Discard && slices.ContainsFunc(found, atRest) {
+	if err := e.releaseExternal(next, c); err != nil { // most of them, while sends are still accepted
+		return nil, err
+	}
+	if found := obstacles(); !c.Discard && len(e.external(next, c)) == 0 && slices.ContainsFunc(found, atRest) {
 		return nil, refuse(found, next, c)
 	}
 	undo, err := e.Store.Prepare(e.life, wanted)
 	defer e.resume()
 	if err == nil {
 		err = e.still(next, obstacles)
+	}
+	if err == nil {
+		err = e.releaseExternal(next, c)
 	}
 	if lost = obstacles(); err == nil && !c.Discard {
 		err = refuse(lost, next, c)
@@ -238,7 +244,7 @@ func refuse(obstacles []store.Obstacle, next *Setup, c Change) error {
 			advice = ": restore to an empty bus, or give them up with --discard"
 		} else if o.Stays {
 			advice = ": wait until they have passed, or go ahead with --discard, which leaves these"
-		} else if d := next.Plan.Destination(name); d != nil && !d.Mediated() && !o.AtRest {
+		} else if d := next.Plan.Destination(name); d != nil && !d.Mediated() && (!o.AtRest || o.Point.Kind() == message.MediationPoint) {
 			advice = fmt.Sprintf(", which would lose its mediation: keep that until they have passed, or have the running bus pass them on as they are, with `waypost unmediate --release %s`", name)
 		}
 		errs = append(errs, fmt.Errorf("%s %s%s", english.Plural(o.Count, "message waits", "messages wait"), o.Where, advice))

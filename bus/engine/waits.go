@@ -21,7 +21,9 @@ func (f *flows) Blocker(point message.Point) string {
 		if m := f.Mediator(point.Destination()); m != nil && m.Trouble.String() != "" {
 			return m.Trouble.String()
 		}
-		point = message.Journal.Of(point.Destination())
+		if _, isExternal := f.store.Point(point).(*store.Queue); !isExternal {
+			point = message.Journal.Of(point.Destination())
+		}
 	}
 	const most = 5
 	var blockers []string

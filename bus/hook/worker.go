@@ -2,13 +2,10 @@ package hook
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
-	"os/exec"
-	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,8 +18,8 @@ import (
 
 const (
 	queueGroup = "workers"
-	// callTimeout is only for a bus that has gone, since it answers within the handler's own.
-	callTimeout = time.Minute
+	// maxQueued is far more than a bus has in flight for one handler.
+	maxQueued = 4096
 )
 
 // Workers answers one hook with copies of a program that calls worker.Serve.
@@ -34,137 +31,125 @@ type Workers struct {
 	Ready   func() // called once messages are taken
 }
 
+// request is a message, and when the bus stops waiting for its reply.
+type request struct {
+	*nats.Msg
+	deadline time.Time
+}
+
 // Run works until ctx is done, and then finishes the messages in hand.
 func (w Workers) Run(ctx context.Context, nc *nats.Conn) error {
 	processes := make([]*process, w.Count)
 	for i := range processes {
 		processes[i] = &process{program: w.Program}
 		defer processes[i].stop()
-		if err := processes[i].start(); err != nil {
+		if err := processes[i].start(ctx); err != nil {
 			return err
 		}
 	}
-	requests := make(chan *nats.Msg, 4096)
-	sub, err := nc.ChanQueueSubscribe(Prefix+w.Handler, queueGroup, requests)
-	if err = errors.Join(err, nc.Flush()); err != nil {
+	group, running := errgroup.WithContext(ctx)
+	requests, err := w.subscribe(running, nc)
+	if err != nil {
 		return err
 	}
 	w.Ready()
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		defer close(requests)
-		<-ctx.Done()
-		if sub.Unsubscribe() == nil {
-			_ = nc.FlushTimeout(time.Second)
-		}
-		return nil
-	})
 	for _, p := range processes {
 		group.Go(func() error {
-			for m := range requests {
-				if err := w.answer(nc, p, m); err != nil {
+			for r := range requests {
+				if w.answer(nc, p, r) {
+					continue
+				} else if err := p.start(running); err != nil {
 					return err
 				}
 			}
-			_ = nc.FlushTimeout(time.Second)
 			return nil
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	if _ = nc.FlushTimeout(time.Second); ctx.Err() != nil {
+		return nil
+	} else if err == nil {
+		err = nats.ErrConnectionClosed
+	}
+	return err
 }
 
-func (w Workers) answer(nc *nats.Conn, p *process, m *nats.Msg) error {
-	header, properties, err := unpack(m, headerProperties)
-	if err != nil || m.Reply == "" {
-		return nil //nolint:nilerr // it is not from the bus
+// subscribe returns the requests. Once ctx is done, they end with the last that the bus had sent.
+func (w Workers) subscribe(ctx context.Context, nc *nats.Conn) (<-chan request, error) {
+	requests := make(chan request, maxQueued)
+	sub, err := nc.QueueSubscribe(Prefix+w.Handler, queueGroup, func(m *nats.Msg) {
+		ms, err := strconv.ParseInt(m.Header.Get(headerTimeout), 10, 64)
+		if err != nil || m.Reply == "" { // it is not from the bus
+			return
+		}
+		select {
+		case requests <- request{m, time.Now().Add(time.Duration(ms) * time.Millisecond)}:
+		default: // the bus tries it again
+		}
+	})
+	if err != nil {
+		return nil, err
 	}
-	ask := func(request abi.Fields) abi.Fields {
-		if op, args, _ := request.Next(); string(op) == abi.OpLog {
+	sub.SetClosedHandler(func(string) { close(requests) })
+	context.AfterFunc(ctx, func() {
+		if !nc.IsConnected() || sub.Drain() != nil {
+			_ = sub.Unsubscribe()
+		}
+	})
+	return requests, errors.Join(sub.SetPendingLimits(-1, -1), nc.Flush())
+}
+
+// answer reports whether the process can take another message.
+func (w Workers) answer(nc *nats.Conn, p *process, r request) (sound bool) {
+	header, properties, err := unpack(r.Msg, headerProperties)
+	if err != nil || time.Now().After(r.deadline) {
+		return true
+	}
+	ask := func(call abi.Fields) abi.Fields {
+		if op, args, _ := call.Next(); string(op) == abi.OpLog {
 			text, _, _ := args.Next()
 			w.Log.Info("handler output", "text", string(text))
 		}
-		answer, err := nc.RequestMsg(&nats.Msg{Subject: m.Reply, Header: nats.Header{headerCall: {"1"}}, Data: request}, callTimeout)
-		if err != nil {
-			return abi.Pack(abi.Outage, "the bus no longer waits for this message")
+		answer, err := nc.RequestMsg(&nats.Msg{Subject: r.Reply, Header: nats.Header{headerCall: {"1"}}, Data: call}, time.Until(r.deadline))
+		if errors.Is(err, nats.ErrMaxPayload) {
+			return abi.Pack(abi.Refused, "the request is too large for the bus")
+		} else if err != nil {
+			return abi.Pack(abi.Outage, tooLate)
 		}
 		return answer.Data
 	}
-	report, failure := p.run(worker.Job{Header: header, Body: m.Data, Properties: properties}, ask)
-	res := report.Result
-	if failure != nil {
-		w.Log.Error("the handler's program ended, and is started again", "id", header.Get(abi.IDHeader))
-		res = abi.Result{Outcome: abi.Retry, Detail: "a worker ended while it had the message"}
+	report, err := p.run(worker.Job{Header: header, Body: r.Data, Properties: properties}, r.deadline, ask)
+	if id := header.Get(abi.IDHeader); errors.Is(err, os.ErrDeadlineExceeded) {
+		w.Log.Error("the handler ran out of time, so its program is started again", "id", id)
+		return false
+	} else if err != nil {
+		w.Log.Error("the handler's program ended, and is started again", "id", id)
+		report = worker.Report{Result: retry("a worker ended while it had the message")}
 	}
+	reply(r.Msg, makeSends(report.Result, ask), report.Left)
+	return err == nil
+}
+
+// makeSends returns res, unless one of its extra sends did not reach the bus.
+func makeSends(res abi.Result, ask func(abi.Fields) abi.Fields) abi.Result {
 	for _, s := range res.Sends {
-		if status, rest, _ := ask(abi.AppendField(abi.AppendField(abi.Pack(abi.OpSend, s.Address), s.Header), s.Body)).Next(); string(status) != abi.OK {
-			text, _, _ := rest.Next()
-			res = abi.Result{Outcome: abi.Retry, Detail: string(text)}
-			break
+		status, rest, _ := ask(abi.AppendField(abi.AppendField(abi.Pack(abi.OpSend, s.Address), s.Header), s.Body)).Next()
+		if text, _, _ := rest.Next(); string(status) == abi.Refused {
+			return fail("an extra send: " + string(text))
+		} else if string(status) != abi.OK {
+			return retry("%s", text)
 		}
 	}
-	reply := pack(res.Header, res.Body, headerSetProperties, report.Left)
+	return res
+}
+
+func reply(to *nats.Msg, res abi.Result, left map[string]string) {
+	m := pack(res.Header, res.Body, headerSetProperties, left)
 	if res.Outcome != abi.Pass {
-		reply.Header[headerOutcome], reply.Header[headerReason] = []string{res.Outcome.String()}, strings.Split(res.Detail, "\n")
+		m.Header[headerOutcome], m.Header[headerReason] = []string{res.Outcome.String()}, strings.Split(res.Detail, "\n")
 	}
-	if err := m.RespondMsg(reply); err != nil {
-		_ = m.RespondMsg(&nats.Msg{Header: nats.Header{headerOutcome: {abi.Fail.String()}, headerReason: {"the result cannot be sent: " + err.Error()}}})
-	}
-	if failure != nil {
-		p.stop()
-		return p.start()
-	}
-	return nil
-}
-
-// process is one copy of the program.
-type process struct {
-	program string
-	cmd     *exec.Cmd
-	conn    net.Conn
-	out     *gob.Encoder
-	in      *gob.Decoder
-}
-
-func (p *process) start() error {
-	dir, err := os.MkdirTemp("", "waypost-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	listener, err := net.Listen("unix", filepath.Join(dir, "s"))
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	p.cmd = exec.Command(p.program)
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), worker.SocketVariable+"="+listener.Addr().String()), os.Stderr, os.Stderr
-	if err := p.cmd.Start(); err != nil {
-		return err
-	}
-	go func(cmd *exec.Cmd) { _ = cmd.Wait(); _ = listener.Close() }(p.cmd)
-	if p.conn, err = listener.Accept(); err != nil {
-		return errors.New("the handler's program ended as it started")
-	}
-	p.out, p.in = gob.NewEncoder(p.conn), gob.NewDecoder(p.conn)
-	return nil
-}
-
-func (p *process) run(job worker.Job, ask func(abi.Fields) abi.Fields) (worker.Report, error) {
-	for err := p.out.Encode(job); ; {
-		var report worker.Report
-		if err == nil {
-			err = p.in.Decode(&report)
-		}
-		if err != nil || report.Request == nil {
-			return report, err
-		}
-		err = p.out.Encode(ask(report.Request))
-	}
-}
-
-func (p *process) stop() {
-	if p.conn != nil {
-		_ = p.conn.Close()
-		_ = p.cmd.Process.Kill()
+	// After any other error the bus hears nothing, and tries again.
+	if err := to.RespondMsg(m); errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, nats.ErrBadHeaderMsg) {
+		_ = to.RespondMsg(&nats.Msg{Header: nats.Header{headerOutcome: {abi.Fail.String()}, headerReason: {"the result cannot be sent: " + explain(m, err)}}})
 	}
 }

@@ -74,6 +74,7 @@ func (m *Mediator) retry(ctx context.Context, j *job) error {
 func (m *Mediator) awaitWorker(ctx context.Context, j *job) error {
 	const often = 50 * time.Millisecond
 	m.Trouble.Set(j.again.Detail)
+	m.warnings.Do(func() { m.log.Warn("messages wait for a worker", "handler", j.again.Handler) })
 	for ready := false; !ready; ready = j.ready() || j.input.Msg.Expired() {
 		if err := flow.Sleep(ctx, often); err != nil {
 			return err
