@@ -40,10 +40,7 @@ type importer struct {
 	lines  map[string][2]int // each key's line, and its place in writes
 }
 
-var (
-	jsonBelow = regexp.MustCompile(`\A(.*\n){1,5}?\[?\{"`)
-	numeral   = regexp.MustCompile(`^\d+$`)
-)
+var jsonBelow = regexp.MustCompile(`\A(.*\n){1,5}?\[?\{"`)
 
 // Read reads all of a file, or says on which line it cannot.
 func (o Import) Read(data []byte) ([]kv.Write, error) {
@@ -68,7 +65,7 @@ func (o Import) Read(data []byte) ([]kv.Write, error) {
 
 func (im *importer) readCSV(text string) error {
 	t, err := table.Open(text, im.CSV)
-	if err == nil && im.Key == "" && numeral.MatchString(t.Columns[0]) { // whose row would be lost
+	if err == nil && im.Key == "" && table.IsNumber(t.Columns[0]) { // whose row would be lost
 		return fmt.Errorf("the first row starts with %.40s, so it looks like data: add a row of column names, or if it is one, name the key with --key", t.Columns[0])
 	}
 	for err == nil {

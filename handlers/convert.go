@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -25,6 +26,7 @@ var convert = &Stock{
 		{Name: "root", Kind: Text, About: "the XML root element's name. With it, that element is added or taken off; without it, it is the JSON's only key. A list inside it is `<item>` elements"},
 		{Name: "lists", Kind: Names, About: "XML elements that are a list even if there is only one"},
 		{Name: "delimiter", Kind: Text, About: "CSV's one character. By default a comma is written, and a comma, semicolon, tab or bar is read"},
+		{Name: "columns", Kind: Names, About: "the names, for reading CSV that has no row of them"},
 		{Name: "skip", Kind: Number, Default: "0", About: "lines above CSV's row of names"},
 	},
 	Example: `from = "xml"
@@ -34,7 +36,7 @@ lists = "item"`,
 	build: func(s settings) (handler, error) {
 		c := converter{
 			from: get[string](s, "from"), to: get[string](s, "to"),
-			xml: xmlOptions{root: get[string](s, "root"), lists: get[[]string](s, "lists")}, csv: table.Options{Skip: get[int](s, "skip")},
+			xml: xmlOptions{root: get[string](s, "root"), lists: get[[]string](s, "lists")}, csv: table.Options{Skip: get[int](s, "skip"), Columns: get[[]string](s, "columns")},
 		}
 		if delimiter := get[string](s, "delimiter"); delimiter != "" {
 			if c.csv.Delimiter, _ = utf8.DecodeRuneInString(delimiter); string(c.csv.Delimiter) != delimiter || strings.ContainsAny(delimiter, "\"\r\n") {
@@ -43,6 +45,8 @@ lists = "item"`,
 		}
 		if c.from == c.to {
 			return nil, errors.New("the properties from and to are the same")
+		} else if names := c.csv.Columns; names != nil && (c.from != "csv" || len(slices.Compact(slices.Sorted(slices.Values(names)))) < len(names)) {
+			return nil, errors.New("property columns: it is for reading CSV, and must name each column once")
 		} else if c.xml.root != "" && !xmlName.MatchString(c.xml.root) {
 			return nil, errors.New("property root: it must be a name that XML allows")
 		} else if c.from == "csv" && c.to == "xml" && c.xml.root == "" {

@@ -14,6 +14,8 @@ import (
 	"github.com/waypost-bus/waypost/internal/table"
 )
 
+var errNoNames = errors.New("its first row has a number, so it looks like data and not column names: give the property columns")
+
 func readCSV(body []byte, o table.Options) (*jsontree.Value, error) {
 	text, err := table.Text(body)
 	if err != nil {
@@ -23,9 +25,14 @@ func readCSV(body []byte, o table.Options) (*jsontree.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Columns == nil && table.IsNumber(t.Columns[0]) {
+		return nil, errNoNames
+	}
 	for b := []byte{'['}; len(b) <= expr.MaxResult; {
 		row, _, err := t.Row()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && len(b) == 1 && o.Columns == nil && slices.ContainsFunc(t.Columns, table.IsNumber) {
+			return nil, errNoNames
+		} else if errors.Is(err, io.EOF) {
 			return jsontree.Raw(string(append(b, ']'))), nil
 		} else if err != nil {
 			return nil, err

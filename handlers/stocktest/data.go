@@ -89,6 +89,10 @@ var convertCases = []example{
 	converts("title", "csv", "json", "Report\nid,name\n1,a", "!any title above the names must be skipped"),
 	converts("Latin-1", "csv", "json", "id\nZo\xeb", "!line 2 is not UTF-8"),
 	converts("short row", "csv", "json", "a,b\n1,2\n3", "!line 3 has 1 values"),
+	converts("given names", "csv", "json", "007;Zoë Inc.", `[{"id":"007","name":"Zoë Inc."}]`, "columns", "id, name"),
+	converts("no names", "csv", "json", "1,a\n2,b", "!give the property columns"),
+	converts("one row and no names", "csv", "json", "A-1,2.50", "!give the property columns"),
+	converts("years for names", "csv", "json", "id,2024\na,1", `[{"id":"a","2024":"1"}]`),
 	converts("only names", "csv", "json", "a,b\n", "[]"),
 	converts("rows", "csv", "xml", "a,b\n1,<\n", declaration+"<r><item><a>1</a><b>&lt;</b></item></r>", "root", "r"),
 
@@ -120,6 +124,7 @@ var convertCases = []example{
 	converts("no rows in the root", "xml", "csv", "<l/>", "", "root", "l"),
 
 	{name: "same formats", with: with{"from": "csv", "to": "csv"}, outcome: "fail: are the same"},
+	{name: "a column twice", with: with{"from": "csv", "to": "json", "columns": "a, a"}, outcome: "fail: name each column once"},
 	{name: "bad format", with: with{"from": "yaml", "to": "csv"}, outcome: "fail: one of json, xml, csv"},
 	{name: "bad delimiter", with: with{"from": "csv", "to": "json", "delimiter": ";;"}, outcome: "fail: one character"},
 }

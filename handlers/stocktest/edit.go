@@ -37,7 +37,7 @@ func expressionCases() (all []example) {
 		{"body.i * body.f", "17.5"}, {"body.i / 2", "3.5"}, {"8 / 2", "4"}, {"body.i % 2", "1"}, {"1 + 0.5", "1.5"}, {"-body.f", "-2.5"},
 		{"body.u - 1", "18446744073709551614"}, {"9007199254740993 / 1", "9007199254740993"}, {"body.i > body.f", "true"}, {"body.i == 7.0", "true"},
 		{"body.h == body.h", "true"}, {"string(body.h)", "123456789012345678901234"}, {"int(body.i / 2)", "3"},
-		{"body.h + 1", "!cannot be done"}, {"body.i / 0", "!division by zero"}, {"9223372036854775807 + 1", "!overflow"},
+		{"body.h + 1", "!cannot be done"}, {"body.i / 0", "!division by zero"}, {"1.0 / 0.0", "!division by zero"}, {"9223372036854775807 + 1", "!overflow"},
 		{"body.s + 1", "!string + int cannot be done"}, {"string(body.nil)", "!null has no text"},
 		{"round(1.005, 2)", "1.01"}, {"round(0.1 + 0.2, 2)", "0.3"}, {"round(-2.5, 0)", "-3"}, {"string(1000000.0 * 1000000)", "1000000000000"},
 		{"body.l.sum()", "4.5"}, {"body.l.join('-')", "3-1.5"}, {"body.l + [1]", "[3,1.5,1]"}, {"[1] + body.l", "[1,3,1.5]"}, {"size(body.l)", "2"},
@@ -97,6 +97,7 @@ var maskCases = []example{
 	refuses("JSON in a string on the way", with{"fields": "pay.card"}, `{"pay":" {\"card\":CARD}"}`, "reject: JSON inside a string"),
 	refuses("JSON in a string at any depth", with{"fields": "**.card"}, `{"a":["{\"card\":CARD}"]}`, "reject: JSON inside a string"),
 	refuses("JSON in two strings", with{"fields": "a.b.card"}, `{"a":"{\"b\":\"{\\\"card\\\":CARD}\"}"}`, "reject: JSON inside a string"),
+	refuses("broken JSON in a string", with{"fields": "pay.card"}, `{"pay":"{\"card\":CARD"}`, "reject: JSON inside a string"),
 	masks("other JSON in a string", with{"fields": "**.card"}, `{"a":"{\"b\":1}","c":"[card"}`, `{"a":"{\"b\":1}","c":"[card"}`),
 	refuses("too deep", with{"fields": "**.card"}, strings.Repeat("[", 300)+`{"card":CARD}`+strings.Repeat("]", 300), "reject: over 200 deep"),
 	// Each of these would match nothing, and so hide nothing.

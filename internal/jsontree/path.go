@@ -130,8 +130,11 @@ func (e editor) reaches(v *Value, steps []step, deep bool) bool {
 	} else if e.layers++; e.layers > maxLayers || checkSize(text) != nil {
 		return true
 	}
+	if !gjson.Valid(text) { // cut short, perhaps
+		return strings.Contains(strings.ToLower(text), strings.ToLower(Quote(steps[len(steps)-1].key)))
+	}
 	e.change = func(*Value) bool { return true }
-	return gjson.Valid(text) && e.edit(Raw(text), steps, deep) > 0
+	return e.edit(Raw(text), steps, deep) > 0
 }
 
 func (e editor) edit(v *Value, steps []step, deep bool) (found int) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -43,8 +44,9 @@ func Text(data []byte) (string, error) {
 
 // Options are what cannot always be told from the text.
 type Options struct {
-	Delimiter rune // 0 takes the one that the first row uses
-	Skip      int  // lines above the row of names
+	Delimiter rune     // 0 takes the one that the first row uses
+	Skip      int      // lines above the row of names
+	Columns   []string // the names, for text that has no row of them
 }
 
 // Table is a row of names, and the rows below it.
@@ -69,6 +71,9 @@ func Open(text string, o Options) (_ *Table, err error) {
 		}
 	}
 	t.reader = reader(text, o.Delimiter)
+	if t.Columns = o.Columns; len(t.Columns) > 0 {
+		return t, nil
+	}
 	names, line, err := t.next()
 	if errors.Is(err, io.EOF) {
 		return nil, errors.New("there is no row of column names")
@@ -84,6 +89,11 @@ func Open(text string, o Options) (_ *Table, err error) {
 	}
 	return t, nil
 }
+
+// IsNumber reports whether a column's name is more likely a value, in a file with no row of names.
+func IsNumber(name string) bool { return number.MatchString(name) }
+
+var number = regexp.MustCompile(`^-?\d+([.,]\d+)?$`)
 
 func reader(text string, delimiter rune) *csv.Reader {
 	r := csv.NewReader(strings.NewReader(text))
