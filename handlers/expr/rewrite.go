@@ -24,7 +24,8 @@ var replacements = map[string]string{
 }
 
 // plain tidies CEL's messages.
-var plain = strings.NewReplacer(add, "+", subtract, "-", multiply, "*", divide, "/", makeString, "string", " (in container '')", "")
+var plain = strings.NewReplacer(add, "+", subtract, "-", multiply, "*", divide, "/", makeString, "string", " (in container '')", "",
+	"operation interrupted: context deadline exceeded", "its loops are over the time limit of "+MaxTime.String()+" for one message")
 
 // rewrite reports whether the expression has a loop, and whether it rounds.
 func rewrite(tree *ast.AST) (loops, rounds bool) {
