@@ -111,6 +111,12 @@ func TestExternalMediationIsOneStopOfAPath(t *testing.T) {
 	mediateOutside(b, "a.b", 1)
 	HasHeaders(t, b.Expect("audit", "y-wasm!")[0], "Bus-Hops", "2")
 
+	b.Send("a.b", "twice", "Bus-Forward-Path", "a.b,audit")
+	for range 2 {
+		mediateOutside(b, "a.b", 1)
+	}
+	b.Expect("audit", "twice!!")
+
 	b.Send("a.b", "z", "Bus-Forward-Path", "nowhere")
 	mediateOutside(b, "a.b", 1)
 	HasHeaders(t, b.Expect("_exceptions", "z!")[0], "Bus-Exception-Reason", "unknown-destination")
@@ -140,11 +146,13 @@ func TestExternalFailuresReplayToTheProgram(t *testing.T) {
 func TestExternalExceptionQueueKeepsTheReason(t *testing.T) {
 	b := Start(t, externalIn+"[[queue]]\nname = \"q\"\nexception = \"in\"\n")
 	b.Send("q", "x")
-	b.Must(b.Pull("q", 1)[0].Term())
-	mediateOutside(b, "in", 1)
-	same(t, HeaderOf(b.Browse(at("in", "", ""))[0], "Bus-Exception-Reason"), "terminated")
-	b.Repair(repair(admin.Replay, at("in", "", ""), ""), 1)
-	b.Expect("q", "x!")
+	for range 2 { // a later failure is not a repeat of the first
+		b.Must(b.Pull("q", 1)[0].Term())
+		mediateOutside(b, "in", 1)
+		same(t, len(b.Browse(at("in", "", `"Bus-Exception-Reason" = 'terminated'`))), 1)
+		b.Repair(repair(admin.Replay, at("in", "", ""), ""), 1)
+	}
+	b.Expect("q", "x!!")
 }
 
 func pausedForProgram(b *Bus) bool { return mediationConsumer(b, "in").CachedInfo().Paused }

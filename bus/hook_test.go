@@ -1,6 +1,7 @@
 package bus_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/message"
 	. "github.com/waypost-bus/waypost/internal/testbus"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
@@ -25,7 +27,7 @@ func hooked(timeout, settings string) string {
 }
 
 // hookWorker answers "h" on a connection of its own. work edits a copy of the request into the reply.
-func hookWorker(b *Bus, work func(nc *nats.Conn, m *nats.Msg)) *nats.Conn {
+func hookWorker(b *Bus, work func(nc *nats.Conn, m *nats.Msg)) {
 	nc := Connect(b.T, b.Conn.ConnectedUrl()).Conn
 	_, err := nc.QueueSubscribe("bus.hook.h", "workers", func(m *nats.Msg) {
 		work(nc, m)
@@ -33,7 +35,6 @@ func hookWorker(b *Bus, work func(nc *nats.Conn, m *nats.Msg)) *nats.Conn {
 	})
 	b.Must(err)
 	b.Must(nc.Flush())
-	return nc
 }
 
 func hookCall(reply string, fields ...string) *nats.Msg {
@@ -123,6 +124,17 @@ func TestHookOutcomesDecideSendsAndWrites(t *testing.T) {
 		HasHeaders(t, m, "Count", "ok "+strconv.Itoa(i+1))
 	}
 	b.WaitEmpty()
+}
+
+func TestHookCanBeTriedOnARunningBus(t *testing.T) {
+	b := Start(t, hooked("30s", ""))
+	hookWorker(b, func(nc *nats.Conn, m *nats.Msg) {
+		m.Data = []byte("the send got " + askBus(nc, m.Reply, "send", "audit", "", "x"))
+	})
+	tried, err := json.Marshal(Do(b.Client, admin.Try, admin.TryRequest{Destination: "in", Message: message.Message{Body: []byte("x")}.JSON()}))
+	b.Must(err)
+	Contains(t, string(tried), "the send got ok")
+	same(t, b.Empty(), true)
 }
 
 func TestHookKeepsSendsThatItDidNotWaitFor(t *testing.T) {

@@ -31,7 +31,9 @@ func (d *Door) routeResult(queue, reply string, m message.Message) {
 		d.refuse(reply, refusal{notFound, fmt.Errorf("%.200q is not a queue with external_mediation", queue)})
 		return
 	}
-	msg, id, err := Accept(resultMark+queue, m, d.plan.Bus.MaxMessage)
+	// A message that comes by again has the same Bus-Id, which programs give as Nats-Msg-Id. It is no repeat.
+	visit := resultMark + queue + " " + m.Header.Get(message.HeaderHops) + " " + m.Header.Get(message.HeaderReplayed)
+	msg, id, err := Accept(visit, m, d.plan.Bus.MaxMessage)
 	if err != nil {
 		d.refuse(reply, classify(err))
 		return

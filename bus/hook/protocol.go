@@ -15,7 +15,7 @@ import (
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
-// Prefix, and then a handler's name, is where its workers subscribe.
+// Prefix comes before a handler's name in the subject of its workers.
 const Prefix = "bus.hook."
 
 const (

@@ -119,7 +119,7 @@ func TestMessagesAfterADeleteAndAPurge(t *testing.T) {
 func TestQueuePointHoldsJustWhatWaits(t *testing.T) {
 	parent := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(parent, "")
+		dir, err := os.MkdirTemp(parent, "") //nolint:usetesting // each run has its own, within the test's
 		must(t, err)
 		m := &queueModel{dir: dir}
 		m.start(t)
