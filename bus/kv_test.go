@@ -168,3 +168,21 @@ func TestTryReadsKeysAndWritesNone(t *testing.T) {
 	}
 	hasKey(b, "n", "4")
 }
+
+func TestKeysAreListedInPages(t *testing.T) {
+	b := Start(t, keeping)
+	want := Numbers(10, 22)
+	for _, key := range append(want, "9") {
+		putKey(b, key, strings.Repeat("x", kv.MaxValue))
+	}
+	for prefix, want := range map[string][]string{"": append(want, "9"), "1": want[:10]} {
+		var got []string
+		for req, before := (admin.KeyRequest{Bucket: "b", Prefix: prefix}), -1; before < len(got); {
+			before = len(got)
+			b.Must(kv.Unpack(Do(b.Client, admin.ListKeys, req), func(w kv.Write) { got, req.Key = append(got, w.Name), []byte(w.Name) }))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q lists %v", prefix, got)
+		}
+	}
+}

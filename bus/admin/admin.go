@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/config"
@@ -58,6 +59,7 @@ type Service struct {
 	uploads  uploads
 	download download
 	trends   trends
+	listing  atomic.Pointer[listing]
 }
 
 // Open returns the service of an engine that has yet to run. Begin must follow.

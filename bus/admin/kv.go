@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/internal/suggest"
@@ -87,18 +89,35 @@ func (s *Service) getKey(_ context.Context, req KeyRequest) ([]byte, error) {
 	return nil, fmt.Errorf("bucket %q has no key %.200q", req.Bucket, req.Key)
 }
 
+// listing is kept from one page to the next, so that a bucket is sorted once.
+type listing struct {
+	next KeyRequest
+	rest []kv.Write
+}
+
 func (s *Service) listKeys(_ context.Context, req KeyRequest) (abi.Fields, error) {
 	if err := s.unknown(req.Bucket); err != nil {
 		return nil, fmt.Errorf("%w, and it has no keys", err)
 	}
-	rest := slices.DeleteFunc(s.engine.Store.KV.Copy(req.Bucket), func(w kv.Write) bool {
-		return w.Name <= string(req.Key) || !strings.HasPrefix(w.Name, req.Prefix)
-	})
-	slices.SortFunc(rest, func(a, b kv.Write) int { return strings.Compare(a.Name, b.Name) })
-	for page := range kv.Chunks(slices.Values(rest), 4*pageBytes) { // large, since each costs a sort
-		return page, nil
+	l := s.listing.Swap(nil)
+	if l == nil || !reflect.DeepEqual(l.next, req) {
+		l = &listing{rest: slices.DeleteFunc(s.engine.Store.KV.Copy(req.Bucket), func(w kv.Write) bool {
+			return w.Name <= string(req.Key) || !strings.HasPrefix(w.Name, req.Prefix)
+		})}
+		slices.SortFunc(l.rest, func(a, b kv.Write) int { return strings.Compare(a.Name, b.Name) })
 	}
-	return nil, nil
+	var page abi.Fields
+	n := 0
+	for ; n < len(l.rest) && len(page) < pageBytes; n++ {
+		page = l.rest[n].AppendTo(page)
+	}
+	if n < len(l.rest) {
+		req.Key = []byte(l.rest[n-1].Name)
+		next := &listing{req, l.rest[n:]}
+		s.listing.Store(next)
+		time.AfterFunc(10*time.Second, func() { s.listing.CompareAndSwap(next, nil) })
+	}
+	return page, nil
 }
 
 func (s *Service) writeKeys(ctx context.Context, req WriteRequest) (warning string, err error) {

@@ -60,10 +60,10 @@ func (k *KV) rescanned(context.Context) error {
 	return k.damage
 }
 
-func (k *KV) room(bool) int                   { return math.MaxInt }
-func (k *KV) sources() []flow.Source          { return nil }
-func (k *KV) look(*view, string)              {}
-func (k *KV) drop(string, *roaring64.Bitmap)  {}
+func (k *KV) room(bool) int                  { return math.MaxInt }
+func (k *KV) sources() []flow.Source         { return nil }
+func (k *KV) look(*view, string)             {}
+func (k *KV) drop(string, *roaring64.Bitmap) {}
 
 // Depth implements Point. Keys are not messages.
 func (k *KV) Depth() int { return 0 }

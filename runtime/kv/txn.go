@@ -108,7 +108,7 @@ func (t *Txn) find(k Key) (int, error) {
 
 // Get returns a key's value as this message sees it.
 func (t *Txn) Get(k Key) (Value, error) {
-	if (Write{Key: k}).Check() != nil { // so no such key can be there
+	if k.Name == "" || len(k.Name) > MaxKey { // so no such key can be there
 		return Value{}, nil
 	}
 	i, err := t.find(k)
