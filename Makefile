@@ -18,8 +18,7 @@ test-race:
 
 # Adds the tests that need a peer, which each installs or starts, and fails without.
 test-all:
-	e2e/peers/install.sh
-	$(GO) test -tags peers -count=1 ./e2e/peers/...
+	e2e/peers/install.sh $(GO) test -tags peers -count=1 ./e2e/peers/...
 
 lint:
 	$(GOLANGCI_LINT) run ./...

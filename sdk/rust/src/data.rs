@@ -5,7 +5,10 @@ use crate::{host, Error, Header, Result};
 
 /// Returns the fields after the status, or `None` for a missing key.
 fn ask<F: AsRef<[u8]>>(request: &[F]) -> Result<Option<Vec<Vec<u8>>>> {
-    let mut fields = unpack(&host::call(&pack(request)));
+    decide(unpack(&host::call(&pack(request))))
+}
+
+fn decide(mut fields: Vec<Vec<u8>>) -> Result<Option<Vec<Vec<u8>>>> {
     match fields.remove(0).as_slice() {
         b"ok" => Ok(Some(fields)),
         b"missing" => Ok(None),
@@ -80,12 +83,29 @@ pub struct Response {
 /// Makes a request, perhaps more than once for one message. No answer in time,
 /// 408, 429 or a 5xx that may pass is an [`Error::Retry`]. Other statuses are no error.
 pub fn fetch(request: &Request) -> Result<Response> {
+    response(decide(exchange(request)?)?.unwrap_or_default())
+}
+
+/// Like [`fetch`], but no status is an error, so that a handler can read a 429 or a 503.
+pub fn fetch_any(request: &Request) -> Result<Response> {
+    let mut answer = exchange(request)?;
+    if answer[0] == b"retry" && answer.len() > 2 {
+        return response(answer.split_off(2));
+    }
+    response(decide(answer)?.unwrap_or_default())
+}
+
+fn exchange(request: &Request) -> Result<Vec<Vec<u8>>> {
     if let Some(problem) = &request.header.problem {
         return Err(Error::Fail(problem.clone()));
     }
     let fields = [b"fetch", request.method.as_bytes(), request.url.as_bytes(), &request.header.lines, &request.body];
-    let mut answer = ask(&fields)?.unwrap_or_default().into_iter();
-    let mut next = || answer.next().unwrap_or_default();
+    Ok(unpack(&host::call(&pack(&fields))))
+}
+
+fn response(fields: Vec<Vec<u8>>) -> Result<Response> {
+    let mut fields = fields.into_iter();
+    let mut next = || fields.next().unwrap_or_default();
     Ok(Response { status: text(&next()).parse()?, header: Header::from_lines(next()), body: next() })
 }
 
@@ -114,6 +134,12 @@ macro_rules! values_from {
 }
 
 values_from! { Bool: bool; Int: i32, u32, i64; Float: f64; Text: &str, String; Bytes: &[u8], Vec<u8>; }
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Value::Null, Into::into)
+    }
+}
 
 impl Value {
     pub(crate) fn pack(&self) -> Vec<u8> {

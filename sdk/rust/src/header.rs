@@ -19,10 +19,12 @@ impl Header {
 
     /// Each name and value in order, but for any that is not UTF-8.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.lines.split_inclusive(|&c| c == b'\n').filter_map(|line| {
-            let (name, value) = split(line);
-            Some((std::str::from_utf8(name).ok()?, std::str::from_utf8(value).ok()?))
-        })
+        self.iter_bytes().filter_map(|(name, value)| Some((std::str::from_utf8(name).ok()?, std::str::from_utf8(value).ok()?)))
+    }
+
+    /// Each name and value in order, UTF-8 or not.
+    pub fn iter_bytes(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.lines.split_inclusive(|&c| c == b'\n').map(split)
     }
 
     /// The first value of a name.

@@ -29,7 +29,7 @@ pub mod test;
 #[cfg(not(target_arch = "wasm32"))]
 use test as host;
 
-pub use data::{fetch, kv, log, query, Bucket, Request, Response, Row, Value};
+pub use data::{fetch, fetch_any, kv, log, query, Bucket, Request, Response, Row, Value};
 pub use header::Header;
 pub use host::{now, random};
 pub use message::Message;
@@ -48,6 +48,16 @@ pub enum Error {
     Fail(String),
 }
 
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Error::Drop => f.write_str("message dropped"),
+            Error::Reject(text) | Error::Retry(text) | Error::Fail(text) => f.write_str(text),
+        }
+    }
+}
+
+// This is why Error is not a std::error::Error: it would clash with From<T> for T.
 impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
         Error::Fail(error.to_string())

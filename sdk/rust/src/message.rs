@@ -44,10 +44,15 @@ impl Message {
         if let Some(bad) = path.iter().find(|address| address.trim().is_empty() || address.contains(',')) {
             self.header.fail(format!("forward path: {bad:?} is not an address"));
         } else if path.is_empty() {
-            self.header.remove(FORWARD_PATH);
+            self.clear_forward_path();
         } else {
             self.header.set(FORWARD_PATH, &path.join(","));
         }
+    }
+
+    /// Removes the forward path, so that the message goes to this destination's consumers.
+    pub fn clear_forward_path(&mut self) {
+        self.header.remove(FORWARD_PATH);
     }
 
     /// Adds an extra message with no headers, and returns it for editing. It is

@@ -11,6 +11,9 @@ use crate::{Error, Handler, Header, Message, Request, Response, Result, Row, Val
 /// Each bucket's keys and values.
 pub type Buckets = BTreeMap<String, BTreeMap<String, Vec<u8>>>;
 
+const MAX_KEY: usize = 1 << 10;
+const MAX_VALUE: usize = 1 << 20;
+
 type Fetch = Box<dyn Fn(&Request) -> Result<Response>>;
 type Query = Box<dyn Fn(&[Value]) -> Result<Vec<Row>>>;
 
@@ -89,7 +92,7 @@ impl Input {
         }
     }
 
-    fn answer(&mut self, fields: &[Vec<u8>]) -> Result<Option<Vec<Vec<u8>>>> {
+    fn answer(&mut self, fields: &[Vec<u8>]) -> Result<Vec<u8>> {
         let (op, name) = (text(&fields[0]), text(&fields[1]));
         let denied = |what: &str| Error::Fail(format!("{what} is not granted: add it to the Input"));
         match op.as_str() {
@@ -98,22 +101,28 @@ impl Input {
                 let method = if name.is_empty() { "GET".into() } else { name };
                 let request = Request { method, url: text(&fields[2]), header: Header::from_lines(fields[3].clone()), body: fields[4].clone() };
                 let response = self.fetch.as_ref().ok_or(denied("fetch"))?(&request)?;
-                if matches!(response.status, 408 | 429 | 500 | 502..=504 | 506..) {
-                    return Err(Error::Retry(format!("the server answered {}", response.status)));
-                }
-                return Ok(Some(vec![response.status.to_string().into(), response.header.lines, response.body]));
+                let status = response.status.to_string();
+                let head = match response.status {
+                    408 | 429 | 500 | 502..=504 | 506.. => pack(&["retry", &format!("the server answered {status}")]),
+                    _ => pack(&["ok"]),
+                };
+                return Ok([head, pack(&[status.into(), response.header.lines, response.body])].concat());
             }
             "query" => {
                 let args = fields[2..].iter().map(|field| Value::unpack(field)).collect::<Result<Vec<_>>>()?;
                 let rows = self.queries.get(&name).ok_or(denied(&format!("query {name:?}")))?(&args)?;
                 let columns = rows.first().map_or(&[][..], |row| &row.0);
-                let head = [columns.len().to_string()].into_iter().chain(columns.iter().map(|column| column.0.clone())).map(Vec::from);
-                return Ok(Some(head.chain(rows.iter().flat_map(|row| &row.0).map(|column| column.1.pack())).collect()));
+                let head = ["ok".into(), columns.len().to_string()].into_iter().chain(columns.iter().map(|column| column.0.clone())).map(Vec::from);
+                return Ok(pack(&head.chain(rows.iter().flat_map(|row| &row.0).map(|column| column.1.pack())).collect::<Vec<_>>()));
             }
             _ => {
                 let (bucket, key) = (self.kv.get_mut(&name).ok_or(denied(&format!("bucket {name:?}")))?, text(&fields[2]));
                 match op.as_str() {
-                    "kv.get" => return Ok(bucket.get(&key).map(|value| vec![value.clone()])),
+                    "kv.get" => return Ok(bucket.get(&key).map_or(pack(&["missing"]), |value| pack(&[b"ok", value.as_slice()]))),
+                    _ if key.is_empty() => return Err(Error::Fail("a key cannot be empty".into())),
+                    _ if key.len() > MAX_KEY || fields.get(3).is_some_and(|value| value.len() > MAX_VALUE) => {
+                        return Err(Error::Fail(format!("a key may have {MAX_KEY} bytes, and a value {MAX_VALUE}")))
+                    }
                     "kv.delete" => bucket.remove(&key),
                     "kv.put" => bucket.insert(key, fields[3].clone()),
                     _ => {
@@ -124,7 +133,7 @@ impl Input {
                 };
             }
         }
-        Ok(Some(Vec::new()))
+        Ok(pack(&["ok"]))
     }
 }
 
@@ -138,11 +147,9 @@ pub(crate) fn set_property(name: &str, value: &str) {
 
 pub(crate) fn call(request: &[u8]) -> Vec<u8> {
     match BUS.with_borrow_mut(|bus| bus.answer(&unpack(request))) {
-        Ok(Some(fields)) => [pack(&["ok"]), pack(&fields)].concat(),
-        Ok(None) => pack(&["missing"]),
+        Ok(answer) => answer,
         Err(Error::Retry(cause)) => pack(&["retry", &cause]),
-        Err(Error::Fail(cause) | Error::Reject(cause)) => pack(&["error", &cause]),
-        Err(Error::Drop) => pack(&["error", "dropped"]),
+        Err(other) => pack(&["error", &other.to_string()]),
     }
 }
 
