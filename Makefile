@@ -31,7 +31,7 @@ lint:
 bench: build
 	bin/waypost bench --rounds 5
 	$(GO) test ./runtime -run '^$$' -bench TimeLimit
-	$(GO) test ./e2e -run '^$$' -bench . -benchtime 1x
+	e2e/peers/install.sh $(GO) test ./e2e -run '^$$' -bench . -benchtime 1x -timeout 1h -rust
 
 clean:
 	rm -rf bin

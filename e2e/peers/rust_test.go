@@ -4,6 +4,7 @@ package peers
 
 import (
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	. "github.com/waypost-bus/waypost/internal/testbus"
@@ -30,5 +31,18 @@ func TestNewRustHandler(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", step.args, err, out)
 		}
 		Contains(t, string(out), step.want)
+	}
+}
+
+func TestRustAndGoMakeTheSameEdit(t *testing.T) {
+	t.Setenv("CARGO_TARGET_DIR", filepath.Join(testguest.Cache(), "cargo"))
+	t.Setenv("WAYPOST_CACHE", testguest.Cache())
+	for _, source := range []string{"edit", "edit-rust"} {
+		body := `{"id":"a,\"}","card":"4111","items":[{"card":1},[2,3]]}`
+		out, err := exec.CommandContext(t.Context(), Binary(t), "try", filepath.Join(testguest.Root(), "bench", source), body).CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		Contains(t, string(out), `+ body {"id":"a,\"}","items":[{"card":1},[2,3]],"status":"seen"}`)
 	}
 }
