@@ -1,7 +1,6 @@
 package door
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 	"time"
@@ -18,8 +17,6 @@ const (
 	// maxException is more than the bus writes, and keeps a result within JetStream's limit for headers.
 	maxException = 12 << 10
 )
-
-func isException(name []byte) bool { return bytes.HasPrefix(name, []byte("Bus-Exception-")) }
 
 func (d *Door) mediated(m *wire.Msg) {
 	d.take(resultMark+string(m.Subject[len(message.MediatedPrefix):]), m)
@@ -64,7 +61,7 @@ func continued(accepted message.Header, from message.Message, kept, once message
 		h = abi.Append(h, message.HeaderReplayed, replayed.Format(message.TimeFormat))
 	}
 	// An exception that is mediated must still say why it failed, and be fit to replay.
-	if why := from.Header.Filter(isException); len(why) <= maxException {
+	if why := from.Header.Filter(message.IsException); len(why) <= maxException {
 		h = append(h, why...)
 	}
 	return append(h, accepted[message.StampSize:]...)

@@ -1,7 +1,6 @@
 package message
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ type Exception struct {
 // aside, so that the message stays there.
 func (m Message) Except(e Exception) Message {
 	h := m.Header.Filter(func(name []byte) bool {
-		return string(name) != HeaderForwardPath && string(name) != HeaderSubscription && !bytes.HasPrefix(name, []byte(exceptionPrefix))
+		return string(name) != HeaderForwardPath && string(name) != HeaderSubscription && !IsException(name)
 	})
 	for _, field := range [][2]string{
 		{HeaderExceptionReason, oneLine(e.Reason, maxReasonLen)},
@@ -74,7 +73,7 @@ func (m Message) Exception() (e Exception, ok bool) {
 // live from now as it first had.
 func (m Message) Replayed(now time.Time) Message {
 	h := m.Header.Filter(func(name []byte) bool {
-		return string(name) != HeaderHops && string(name) != HeaderReplayed && !bytes.HasPrefix(name, []byte(exceptionPrefix))
+		return string(name) != HeaderHops && string(name) != HeaderReplayed && !IsException(name)
 	})
 	now = now.Truncate(time.Millisecond)
 	if ttl, err := time.ParseDuration(h.Get(HeaderTTL)); err == nil {

@@ -93,8 +93,11 @@ func IsBusOwned(name []byte) bool {
 	case HeaderID, HeaderTime, HeaderHops, HeaderSource, HeaderOnce, HeaderReplayed, HeaderSubscription:
 		return true
 	}
-	return bytes.HasPrefix(name, []byte(exceptionPrefix))
+	return IsException(name)
 }
+
+// IsException reports whether a header is one of those that say why a message failed.
+func IsException(name []byte) bool { return bytes.HasPrefix(name, []byte(exceptionPrefix)) }
 
 // AppendClean appends a sender's or handler's headers to dst, or says what is
 // wrong with them. It leaves out those that the bus owns, and every Nats-
