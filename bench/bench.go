@@ -9,10 +9,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/waypost-bus/waypost/internal/authority"
 )
 
 const (
@@ -76,7 +81,7 @@ func Run(ctx context.Context, o Options) (Report, error) {
 		return r, err
 	}
 	defer os.RemoveAll(dir)
-	if err := buildHandlers(ctx, dir); err != nil {
+	if err := cmp.Or(buildHandlers(ctx, dir), authority.Write(dir, "bus")); err != nil {
 		return r, err
 	}
 	if r.Fsync, err = timeFsync(dir); err != nil {
@@ -132,7 +137,11 @@ func (s system) measure(ctx context.Context, o Options, parent string) (res Resu
 		return res, err
 	}
 	defer stop()
-	d, err := newDriver(ctx, url, s.route, o.Size)
+	var login []nats.Option
+	if s.secured {
+		login = []nats.Option{nats.UserInfo("bench", password), nats.RootCAs(filepath.Join(parent, "ca.pem"))}
+	}
+	d, err := newDriver(ctx, url, s.route, o.Size, login...)
 	if err != nil {
 		return res, err
 	}

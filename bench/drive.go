@@ -38,6 +38,7 @@ type route struct {
 // its own connection. It checks every message that comes out.
 type driver struct {
 	route
+	login    []nats.Option
 	producer jetstream.JetStream
 	body     []byte
 	sent     int
@@ -55,8 +56,8 @@ func order(size int) []byte {
 	return append(body[:size-2], '"', '}')
 }
 
-func newDriver(ctx context.Context, url string, r route, size int) (*driver, error) {
-	d := &driver{route: r, body: order(size), arrived: make(chan error, 2*len(r.consumers))}
+func newDriver(ctx context.Context, url string, r route, size int, login ...nats.Option) (*driver, error) {
+	d := &driver{route: r, login: login, body: order(size), arrived: make(chan error, 2*len(r.consumers))}
 	var err error
 	d.producer, err = d.connect(url)
 	for _, name := range r.consumers {
@@ -72,7 +73,7 @@ func newDriver(ctx context.Context, url string, r route, size int) (*driver, err
 }
 
 func (d *driver) connect(url string) (jetstream.JetStream, error) {
-	nc, err := nats.Connect(url)
+	nc, err := nats.Connect(url, d.login...)
 	if err != nil {
 		return nil, err
 	}

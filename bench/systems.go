@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"embed"
 	"fmt"
 	"os"
@@ -22,6 +23,7 @@ var handlers embed.FS
 const (
 	mediated   = "waypost, mediated"
 	watched    = "waypost, mediated and watched"
+	secured    = "waypost, mediated with users and TLS"
 	routed     = "waypost, mediated and routed"
 	unmediated = "waypost, unmediated"
 	fanOut     = "waypost, 10 subscriptions"
@@ -36,6 +38,7 @@ type system struct {
 	definition string
 	fsync      bool
 	watched    bool
+	secured    bool
 	share      int // it gets this part of the messages, to keep slow ones short
 	route      route
 }
@@ -58,6 +61,17 @@ mediation = "%[1]s"
 name = "elsewhere"
 `
 
+const withUsers = `tls = { cert = "../bus.pem", key = "../bus.key" }
+
+[[user]]
+name = "bench"
+password = "${BENCH_PASSWORD}"
+send = ["orders"]
+receive = ["orders"]
+`
+
+var password = rand.Text()
+
 var subscribers = strings.Split("abcdefghij", "")
 
 // Those that are compared run next to each other.
@@ -65,6 +79,7 @@ var systems = []system{
 	{name: loopOn, fsync: true, share: 60, route: loopRoute},
 	{name: loopOff, share: 1, route: loopRoute},
 	{name: mediated, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
+	{name: secured, secured: true, share: 1, definition: withUsers + fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
 	{name: watched, watched: true, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
 	{name: routed, share: 1, definition: fmt.Sprintf(mediatedBy, "route"), route: route{"bus.send.orders", "Q_elsewhere", receiver, true}},
 	{name: workQueue, share: 1, route: route{"plain", "plain", receiver, false}},
@@ -76,7 +91,7 @@ subscriptions = [{ name = "` + strings.Join(subscribers, `" }, { name = "`) + `"
 }
 
 // comparisons are the ratios worth reporting.
-var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {watched, mediated}, {routed, mediated}, {unmediated, workQueue}}
+var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {secured, mediated}, {watched, mediated}, {routed, mediated}, {unmediated, workQueue}}
 
 func buildHandlers(ctx context.Context, dir string) error {
 	if err := os.CopyFS(dir, handlers); err != nil {
@@ -106,7 +121,7 @@ func (s system) start(ctx context.Context, o Options, dir string) (url string, s
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	cmd := exec.CommandContext(ctx, o.Binary, args...)
-	cmd.Env = append(os.Environ(), "WAYPOST_CACHE="+filepath.Join(filepath.Dir(dir), "cache"))
+	cmd.Env = append(os.Environ(), "WAYPOST_CACHE="+filepath.Join(filepath.Dir(dir), "cache"), "BENCH_PASSWORD="+password)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 15*time.Second
 	var log bytes.Buffer
 	cmd.Stderr = &log

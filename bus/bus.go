@@ -4,20 +4,26 @@ package bus
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/config"
+
 	"github.com/waypost-bus/waypost/bus/console"
+	"github.com/waypost-bus/waypost/bus/desk"
 	"github.com/waypost-bus/waypost/bus/engine"
 	"github.com/waypost-bus/waypost/bus/hook"
 	"github.com/waypost-bus/waypost/bus/loader"
 	"github.com/waypost-bus/waypost/bus/logbook"
-
-	"github.com/waypost-bus/waypost/bus/admin"
-	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/login"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/server"
 	"github.com/waypost-bus/waypost/bus/store"
 )
@@ -50,6 +56,7 @@ type Bus struct {
 	server *server.Server
 	engine *engine.Engine
 	admin  *admin.Service
+	desks  *desk.Desks
 	stops  []func(context.Context) error // in the order of starting
 }
 
@@ -60,6 +67,7 @@ func Start(ctx context.Context, file config.File, opts Options) (*Bus, error) {
 		return nil, err
 	}
 	book := &logbook.Book{}
+	book.Hide(cfg.Mask.Apply)
 	b := &Bus{Name: cfg.Bus.Name, log: book.Logger(opts.Log)}
 	if err := b.start(ctx, file, cfg.Bus, book, opts); err != nil {
 		_ = b.Stop(context.WithoutCancel(ctx)) // the first error is the cause
@@ -73,12 +81,16 @@ func (b *Bus) onStop(stop func()) {
 }
 
 func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, book *logbook.Book, opts Options) (err error) {
-	if err := b.startServer(settings, opts.Exits); err != nil {
+	secure, err := login.ServerTLS(settings.TLS, b.log)
+	if err != nil {
+		return err
+	}
+	if err := b.startServer(settings, secure, opts.Exits); err != nil {
 		return err
 	}
 	var web *console.Console
 	if settings.Console != "" {
-		if web, err = console.Listen(settings.Console, b.log); err != nil {
+		if web, err = console.Listen(settings.Console, secure, b.log); err != nil {
 			return err
 		}
 		b.onStop(web.Close)
@@ -94,7 +106,13 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 		return err
 	}
 	b.onStop(nc.Close)
-	b.stops = append(b.stops, b.server.DismissClients, b.interrupt)
+	logins := login.New(func() *plan.Plan { return b.engine.Setup().Plan }, b.log)
+	b.desks = &desk.Desks{Server: b.server, Engine: b.engine, Admin: b.admin, Logins: logins, Conn: nc, Log: b.log}
+	b.engine.Adopted = func(s *engine.Setup) {
+		book.Hide(s.Config.Mask.Apply)
+		b.desks.Review()
+	}
+	b.stops = append(b.stops, b.dismiss, b.interrupt)
 
 	var watch func(context.Context)
 	if opts.Watch {
@@ -103,32 +121,29 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 		watch = func(ctx context.Context) { w.run(ctx, b, before) }
 	}
 	// Finishing a restore may be long, and a signal must be able to end it.
-	release := context.AfterFunc(ctx, func() { _ = b.engine.Interrupt(ctx) })
+	release := context.AfterFunc(ctx, func() { b.engine.Interrupt(ctx) })
 	if err := b.admin.Begin(ctx, opts.Start); !release() || err != nil {
 		return cmp.Or(err, ctx.Err())
-	}
-	if err := b.admin.Serve(nc); err != nil {
-		return err
 	}
 	if watch != nil {
 		b.admin.Go(watch)
 	}
 	if web != nil {
 		b.Console = web.URL
-		web.Serve(b.admin)
+		web.Serve(b.admin, logins)
 	}
-	b.URL, err = b.server.Listen()
+	b.URL, err = b.server.Listen(b.desks.Admit)
 	return err
 }
 
-func (b *Bus) startServer(settings config.Bus, exits bool) (err error) {
+func (b *Bus) startServer(settings config.Bus, secure *tls.Config, exits bool) (err error) {
 	if b.folder, err = store.OpenFolder(settings.Data); err != nil {
 		return err
 	}
 	if !exits { // else the lock must last as long as the server may
 		b.onStop(b.folder.Close)
 	}
-	if b.server, err = server.Start(server.Options{Name: settings.Name, Dir: b.folder.Path, Listen: settings.Listen, Log: b.log}); err != nil {
+	if b.server, err = server.Start(server.Options{Name: settings.Name, Dir: b.folder.Path, Listen: settings.Listen, TLS: secure, Log: b.log}); err != nil {
 		return err
 	}
 	if exits {
@@ -165,9 +180,20 @@ func (b *Bus) startEngine(ctx context.Context, settings config.Bus, cache string
 
 func (b *Bus) interrupt(ctx context.Context) error {
 	b.admin.Interrupt()
-	defer b.admin.Wait()
-	return b.engine.Interrupt(ctx)
+	b.engine.Interrupt(ctx)
+	b.admin.Wait()
+	return b.desks.Flush(ctx)
 }
+
+// dismiss disconnects the clients, and takes their last acks.
+func (b *Bus) dismiss(ctx context.Context) error {
+	defer b.desks.Close()
+	b.server.DismissClients(ctx.Done())
+	return b.desks.Flush(ctx)
+}
+
+// Connect makes a connection in the bus's own account, for a program that embeds the bus.
+func (b *Bus) Connect() (*nats.Conn, error) { return b.server.Connect() }
 
 // Stop answers the sends that it has taken, records every ack, and shuts down.
 // If ctx ends first, the next start recovers as it would from a crash.

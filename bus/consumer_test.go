@@ -1,7 +1,6 @@
 package bus_test
 
 import (
-	"context"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -17,9 +16,7 @@ import (
 const plain = "[[queue]]\nname = \"q\"\nmax_deliveries = 3\n"
 
 func storedIn(b *Bus, stream string) uint64 {
-	s, err := b.JS.Stream(context.Background(), stream)
-	b.Must(err)
-	return s.CachedInfo().State.Msgs
+	return b.Stream(stream).Msgs
 }
 
 func TestFailingConsumers(t *testing.T) {

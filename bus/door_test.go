@@ -131,10 +131,16 @@ func TestClientsCannotTouchTheStreams(t *testing.T) {
 			t.Fatalf("%s was allowed", subject)
 		}
 	}
+	for _, request := range []string{
+		"STREAM.PURGE.Q_audit", "STREAM.DELETE.Q_audit", "STREAM.MSG.GET.M_in", "DIRECT.GET.M_in", "CONSUMER.CREATE.M_in.spy",
+		"CONSUMER.DELETE.Q_audit.receive", "CONSUMER.RESET.Q_audit.receive", "STREAM.INFO.M_in", "STREAM.INFO.WAYPOST_SHELF",
+	} {
+		answer, err := c.Conn.Request("$JS.API."+request, []byte("{}"), Patience)
+		c.Must(err)
+		Contains(t, string(answer.Data), `"code":403`)
+	}
 	for _, subject := range []string{
-		"$JS.EVENT.WAYPOST.Q_in", "$JS.EVENT.WAYPOST.M_in", "bus.topic.a.b", "$JS.API.STREAM.PURGE.Q_audit", "$JS.API.STREAM.DELETE.Q_audit",
-		"$JS.API.STREAM.MSG.GET.M_in", "$JS.API.DIRECT.GET.M_in", "$JS.API.CONSUMER.CREATE.M_in.spy", "$JS.API.CONSUMER.DELETE.Q_audit.receive",
-		"$JS.API.CONSUMER.RESET.Q_audit.receive", "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.Q_audit.receive",
+		"$JS.EVENT.WAYPOST.Q_in", "$JS.EVENT.WAYPOST.M_in", "bus.topic.a.b", "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.Q_audit.receive", "$SYS.REQ.USER.INFO",
 	} {
 		c.Must(c.Conn.Publish(subject, []byte("{}")))
 		check(subject)

@@ -131,12 +131,7 @@ func TestKVLogDoesNotGrowWithWrites(t *testing.T) {
 		putKey(b, "big", big+strconv.Itoa(i))
 	}
 	b.Restart(keeping)
-	stream, err := b.JS.Stream(t.Context(), string(message.KV))
-	b.Must(err)
-	Eventually(t, "the log to shrink", func() bool {
-		info, err := stream.Info(t.Context())
-		return err == nil && info.State.Bytes < 25<<20
-	})
+	Eventually(t, "the log to shrink", func() bool { return b.Stream(string(message.KV)).Bytes < 25<<20 })
 	b.Restart(keeping)
 	hasKey(b, "old", "kept")
 	hasKey(b, "big", big+"59")

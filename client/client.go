@@ -3,31 +3,121 @@
 package client
 
 import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
+	"net"
 	"net/url"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/waypost-bus/waypost/bus/config"
 )
 
-// answerTimeout is how long the bus may stay silent before a call fails.
-const answerTimeout = 30 * time.Second
+const (
+	// answerTimeout is how long the bus may stay silent before a call fails.
+	answerTimeout = 30 * time.Second
+	// loginTimeout allows for a bus that is checking many passwords.
+	loginTimeout = 10 * time.Second
+)
 
-// Connect reaches the bus at a URL, which may hold credentials.
-func Connect(server string, opts ...nats.Option) (*nats.Conn, error) {
-	if !strings.Contains(server, "://") {
-		server = "nats://" + server
+// Server says where a bus is, and who connects to it.
+type Server struct {
+	// URL may hold credentials, which User and Password replace.
+	URL            string
+	User, Password string
+	// TLS has the client's own certificate, and what to trust in place of the system's authorities.
+	TLS config.TLS
+	// Own is the bus's own certificate, if the URL is from the bus's file. Just that one is then trusted.
+	Own string
+}
+
+// Connect reaches the bus. Beyond loopback, it insists on TLS.
+func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
+	if !strings.Contains(s.URL, "://") {
+		s.URL = "nats://" + s.URL
 	}
-	u, err := url.Parse(server)
-	if err != nil {
+	u, err := url.Parse(s.URL)
+	if err != nil || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 		// The parser's own error would repeat the password.
-		return nil, fmt.Errorf("the bus's URL is not like nats://HOST:PORT or nats://USER:PASSWORD@HOST:PORT")
+		return nil, errors.New("the bus's URL is not like nats://HOST:PORT or nats://USER:PASSWORD@HOST:PORT, with any of / ? # % in the password escaped")
+	}
+	if password, _ := u.User.Password(); s.User == "" || s.User == u.User.Username() {
+		s.User, s.Password = u.User.Username(), cmp.Or(password, s.Password)
+	}
+	if ip := net.ParseIP(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() { // as listen may be
+		u.Host = net.JoinHostPort("localhost", u.Port())
 	}
 	u.User = nil
-	nc, err := nats.Connect(server, append([]nats.Option{nats.Name("waypost"), nats.NoReconnect()}, opts...)...)
+	settings, err := s.tls()
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach a bus at %s (%w): start one with `waypost run`, or name it with --server", u, err)
+		return nil, err
+	}
+	opts = append([]nats.Option{nats.Name("waypost"), nats.NoReconnect(), nats.Timeout(loginTimeout), nats.UserInfo(s.User, s.Password)}, opts...)
+	if !config.IsLoopback(u.Host) || s.TLS != (config.TLS{}) || s.Own != "" {
+		opts = append(opts, nats.Secure(settings))
+	}
+	nc, err := nats.Connect(u.String(), opts...)
+	if err != nil {
+		return nil, s.explain(u, err)
 	}
 	return nc, nil
+}
+
+func (s Server) tls() (*tls.Config, error) {
+	settings := &tls.Config{MinVersion: tls.VersionTLS12}
+	if (s.TLS.Cert == "") != (s.TLS.Key == "") {
+		return nil, errors.New("a client certificate needs both --tls-cert and --tls-key")
+	} else if s.TLS.Cert != "" {
+		pair, err := s.TLS.Pair()
+		if err != nil {
+			return nil, err
+		}
+		// Always, or one from another authority would be left out in silence.
+		settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair, nil }
+	}
+	if s.TLS.CA != "" {
+		settings.RootCAs = x509.NewCertPool()
+		return settings, config.Trust(settings.RootCAs, s.TLS.CA)
+	}
+	text, _ := os.ReadFile(s.Own) // without it, the system's authorities decide
+	if own, _ := pem.Decode(text); own != nil {
+		// A listening address need not be among a certificate's names.
+		settings.InsecureSkipVerify, settings.VerifyConnection = true, func(c tls.ConnectionState) error {
+			if !bytes.Equal(c.PeerCertificates[0].Raw, own.Bytes) {
+				return fmt.Errorf("its certificate is not the one in %s: %w", s.Own, x509.UnknownAuthorityError{})
+			}
+			return nil
+		}
+	}
+	return settings, nil
+}
+
+func (s Server) explain(u *url.URL, err error) error {
+	advice := "start one with `waypost run`, or name it with --server"
+	switch text := err.Error(); {
+	case errors.Is(err, nats.ErrAuthorization) && s.Password != "":
+		return fmt.Errorf("the bus at %s refused the login: the user or password is wrong, or too many wrong ones were tried", u)
+	case errors.Is(err, nats.ErrAuthorization) && s.TLS.Cert != "":
+		return fmt.Errorf("the bus at %s refused the login: it needs ca in tls, and a user whose name is the certificate's common name", u)
+	case errors.Is(err, nats.ErrAuthorization):
+		return fmt.Errorf("the bus at %s needs a login: give --user, or set WAYPOST_USER and WAYPOST_PASSWORD", u)
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		advice = "give the authority that signed its certificate with --tls-ca or WAYPOST_TLS_CA"
+	case errors.As(err, new(x509.HostnameError)):
+		advice = "use one of its certificate's names in --server"
+	case errors.Is(err, nats.ErrSecureConnWanted):
+		advice = "it does not offer TLS, so nothing was sent to it"
+	case s.TLS.Cert != "" && slices.ContainsFunc([]string{"tls", "broken pipe", "reset by peer", "EOF"}, func(sign string) bool { return strings.Contains(text, sign) }):
+		advice = "the client certificate must be signed by the ca in the bus's tls"
+	}
+	return fmt.Errorf("cannot reach a bus at %s (%w): %s", u, err, advice)
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -38,6 +39,8 @@ func (p puller) pull(ctx context.Context, n int, wait time.Duration) (msgs []*na
 			return msgs, nil
 		case err != nil:
 			return msgs, fmt.Errorf("receive: %w", err)
+		case m.Reply == "" && m.Header.Get("Status") == "403":
+			return msgs, errors.New(m.Header.Get("Description"))
 		case m.Reply == "": // a status ends the pull
 			if m.Header.Get("Status") == "409" && len(msgs) == 0 {
 				time.Sleep(quickTake) // the bus is stopping, or clients hold all that they may

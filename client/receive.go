@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
 )
 
 const (
@@ -101,6 +103,8 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 	isSpace := isSpace(d)
 	space, _ := message.ParseAddress(cmp.Or(d.Target, d.Name))
 	switch {
+	case !slices.Contains(d.Roles, plan.RoleReceive):
+		return p, "", &plan.DeniedError{User: status.User, Role: plan.RoleReceive, Name: name}
 	case !d.ReceiveAllowed:
 		return p, "", fmt.Errorf("receiving from %q is not allowed: receive_allowed is false", name)
 	case !isSpace && (hasTopic || r.Subscription != ""):

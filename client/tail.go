@@ -28,6 +28,9 @@ func (t Tail) Run(ctx context.Context, nc *nats.Conn, take func([]message.Messag
 	if err != nil {
 		return err
 	}
+	if !status.Admin { // or a topic space would be the exception
+		return fmt.Errorf("user %q may not do that: it needs admin = true", status.User)
+	}
 	// A publication that no durable subscription wants is never stored.
 	if kind, ok := message.ParsePointKind(t.Point); isSpace(status.Destinations[0]) && (t.Point == "" || ok && kind != message.MediationPoint && kind != message.Journal) {
 		return t.listen(ctx, nc, take)

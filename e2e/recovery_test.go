@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/waypost-bus/waypost/internal/testbus"
 )
@@ -67,4 +70,24 @@ func TestSIGTERMUnderLoadLosesNoSendAndForgetsNoAck(t *testing.T) {
 		t.Errorf("%d sends were acked, and %d are stored", tr.acked["direct"], depth)
 	}
 	c.Expect("a", Numbers(60, 100)...)
+}
+
+// JetStream writes a stream's settings and then their checksum, and a kill may come between.
+func TestKillWhileJetStreamWritesItsSettings(t *testing.T) {
+	dir := Folder(t, "[[queue]]\nname = \"q\"\n")
+	for life, tear := range []func(sum string) error{os.Remove, func(sum string) error {
+		return errors.Join(os.WriteFile(sum, []byte("0123456789abcdef"), 0o600), os.Chtimes(sum, time.Time{}, time.Unix(1, 0)))
+	}} {
+		p := Run(t, Binary(t), dir)
+		c := Connect(t, p.URL(t))
+		c.Send("q", strconv.Itoa(life))
+		p.Kill()
+		stream := filepath.Join(dir, "data", "jetstream", "$G", "streams", "Q_q")
+		c.Must(errors.Join(tear(filepath.Join(stream, "meta.sum")), tear(filepath.Join(stream, "obs", "receive", "meta.sum"))))
+	}
+	p := Run(t, Binary(t), dir)
+	Connect(t, p.URL(t)).Expect("q", "0", "1")
+	if strings.Contains(p.Log(), "checksum") {
+		t.Error(p.Log())
+	}
 }

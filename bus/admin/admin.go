@@ -13,9 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/engine"
 	"github.com/waypost-bus/waypost/bus/logbook"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/revision"
 )
 
@@ -49,6 +52,8 @@ type Service struct {
 
 	operations map[string]performer
 	slots      chan struct{}
+	otherSlots chan struct{} // for users who are not admins, so that they cannot shut those out
+	denials    rate.Sometimes
 	life       context.Context
 	end        context.CancelFunc
 	running    sync.WaitGroup
@@ -60,13 +65,15 @@ type Service struct {
 	download download
 	trends   trends
 	listing  atomic.Pointer[listing]
+	repairs  atomic.Pointer[repairing]
 }
 
 // Open returns the service of an engine that has yet to run. Begin must follow.
 func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config.File, bus config.Bus) (_ *Service, err error) {
 	s := &Service{
 		engine: e, book: book, log: e.Loader.Log, file: file, bus: bus, started: time.Now(),
-		operations: map[string]performer{}, slots: make(chan struct{}, maxAtOnce),
+		operations: map[string]performer{}, slots: make(chan struct{}, maxAtOnce), otherSlots: make(chan struct{}, maxAtOnce),
+		denials: rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	if s.history, err = revision.Open(ctx, e.Store.Shelf, e.Loader.Compiled()); err != nil {
 		return nil, err
@@ -78,6 +85,7 @@ func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config
 
 	GetStatus.on(s, s.Status)
 	GetTrends.on(s, s.getTrends)
+	GetAudit.on(s, s.getAudit)
 	GetLogs.on(s, s.logs)
 	Try.on(s, s.try)
 
@@ -130,21 +138,42 @@ func (s *Service) Go(f func(context.Context)) bool {
 	return s.life.Err() == nil
 }
 
+type userKey struct{}
+
+// userOf is who asks for an operation, or nil if the bus itself does.
+func userOf(ctx context.Context) *plan.User {
+	u, _ := ctx.Value(userKey{}).(*plan.User)
+	return u
+}
+
+// Refusal is the answer to an operation that is not carried out.
+func Refusal(err error) []byte {
+	body, _ := json.Marshal(answer[any]{Error: err.Error()})
+	return body
+}
+
 // Do carries out an operation to its end, and returns its answer as JSON. While
-// it lasts, waiting is called now and then.
-func (s *Service) Do(name string, request []byte, waiting func(Progress)) []byte {
+// it lasts, waiting is called now and then. All but GetStatus need an admin.
+func (s *Service) Do(u *plan.User, name string, request []byte, waiting func(Progress)) []byte {
+	slots := s.slots
+	if !u.Admin {
+		if slots = s.otherSlots; name != string(GetStatus) {
+			s.denials.Do(func() { s.log.Warn("refused an operation", "user", u.Name, "operation", fmt.Sprintf("%.40s", name)) })
+			return Refusal(fmt.Errorf("user %q may not do that: it needs admin = true", u.Name))
+		}
+	}
 	var out answer[any]
 	perform, done, meter := s.operations[name], make(chan struct{}), &meter{}
 	run := func(ctx context.Context) {
 		defer close(done)
 		var err error
-		if out.Result, err = perform(context.WithValue(ctx, meterKey{}, meter), request); err != nil {
-			out.Error = err.Error()
+		if out.Result, err = perform(context.WithValue(context.WithValue(ctx, userKey{}, u), meterKey{}, meter), request); err != nil {
+			out.Error = s.mask(err.Error())
 		}
 	}
 	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 		if perform == nil {
 			out.Error = fmt.Sprintf("this bus has no operation %.80q: use the same release of waypost for both", name)
 		} else if !s.Go(run) {

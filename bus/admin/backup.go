@@ -5,11 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/backup"
+	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/engine"
+	"github.com/waypost-bus/waypost/bus/login"
 )
 
 // Backup returns the next piece of a backup. With no ID, it starts one.
@@ -45,7 +49,7 @@ func (s *Service) backup(ctx context.Context, req BackupRequest) (out BackupPiec
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if req.ID == "" {
-		if err := s.startBackup(ctx); err != nil {
+		if err := s.record(ctx, "backup", func() error { return s.startBackup(ctx) }); err != nil {
 			return out, err
 		}
 	} else if req.ID != d.id {
@@ -92,7 +96,17 @@ func (s *Service) startBackup(ctx context.Context) error {
 		defer close(ended)
 		defer snap.Close()
 		defer context.AfterFunc(s.life, giveUp)()
+		m.Definition = m.Definition.WithKeys(hashed)
 		_ = w.CloseWithError(backup.Write(s.life, w, m, s.history.Module, snap, func(n int) { progress.done.Add(int64(n)) }))
 	})
 	return nil
+}
+
+// hashed keeps out of a backup the passwords that the bus needs only to check.
+func hashed(t config.Table, key string) string {
+	if text := t.Keys.Text(key); key == "password" && !config.IsHash(text) && len(config.Variables(text)) == 0 {
+		hash, _ := login.Hash(strings.ReplaceAll(text, "$${", "${")) // its length has been checked
+		return strconv.Quote(hash)
+	}
+	return t.Keys[key]
 }

@@ -5,19 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/waypost-bus/waypost/bus/wire"
+	"github.com/waypost-bus/waypost/bus/message"
 )
 
 const (
-	prefix = "bus.admin."
-	// A request with this header hears a Progress now and then, with the same header.
-	progressHeader = "Bus-Progress"
+	// ProgressHeader in a request makes it hear a Progress now and then, with the same header.
+	ProgressHeader = "Bus-Progress"
 	progressEvery  = 250 * time.Millisecond
 	// silence is how long a caller waits with no sign from the bus.
 	silence = 30 * time.Second
@@ -53,24 +51,6 @@ func (m *meter) report(done <-chan struct{}, to func(Progress)) {
 	}
 }
 
-// Serve answers operations on nc until that closes.
-func (s *Service) Serve(nc *nats.Conn) error {
-	_, err := nc.Subscribe(prefix+">", func(m *nats.Msg) {
-		if m.Reply == "" || !wire.MayAnswer(m.Reply) {
-			return
-		}
-		go func() { // the asker times out if an answer is lost
-			_ = m.Respond(s.Do(strings.TrimPrefix(m.Subject, prefix), m.Data, func(p Progress) {
-				if m.Header.Get(progressHeader) != "" {
-					body, _ := json.Marshal(p)
-					_ = m.RespondMsg(&nats.Msg{Header: nats.Header{progressHeader: {"1"}}, Data: body})
-				}
-			}))
-		}()
-	})
-	return errors.Join(err, nc.Flush())
-}
-
 // Call asks the bus that nc is connected to.
 func (op Operation[Request, Response]) Call(ctx context.Context, nc *nats.Conn, req Request) (Response, error) {
 	return op.Follow(ctx, nc, req, func(Progress) {})
@@ -81,7 +61,7 @@ func (op Operation[Request, Response]) Follow(ctx context.Context, nc *nats.Conn
 	var out answer[Response]
 	body, err := json.Marshal(req)
 	if err == nil {
-		body, err = exchange(ctx, nc, prefix+string(op), body, progress)
+		body, err = exchange(ctx, nc, message.AdminPrefix+string(op), body, progress)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, &out)
@@ -103,7 +83,7 @@ func exchange(ctx context.Context, nc *nats.Conn, subject string, body []byte, p
 		return nil, err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
-	if err := nc.PublishMsg(&nats.Msg{Subject: subject, Reply: sub.Subject, Header: nats.Header{progressHeader: {"1"}}, Data: body}); err != nil {
+	if err := nc.PublishMsg(&nats.Msg{Subject: subject, Reply: sub.Subject, Header: nats.Header{ProgressHeader: {"1"}}, Data: body}); err != nil {
 		return nil, err
 	}
 	for {
@@ -113,7 +93,7 @@ func exchange(ctx context.Context, nc *nats.Conn, subject string, body []byte, p
 			return nil, err
 		}
 		var p Progress
-		if m.Header.Get(progressHeader) == "" || json.Unmarshal(m.Data, &p) != nil {
+		if m.Header.Get(ProgressHeader) == "" || json.Unmarshal(m.Data, &p) != nil {
 			return m.Data, nil
 		}
 		progress(p)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type change struct {
 	title   string // stands for the definition in errors
 	modules loader.Modules
 	dryRun  bool
+	vetted  bool // it is from the bus's own file, or has run before
 	again   bool // it is the current revision, so nothing is committed
 	refill  func(context.Context) (paused []string, err error)
 }
@@ -35,10 +37,17 @@ type change struct {
 func (s *Service) change(ctx context.Context, c change) (out Changed, err error) {
 	out.Differences = config.Compare(s.history.Current().Definition, c.Definition)
 	c.again = c.again || len(out.Differences) == 0 && s.history.Current().Number > 0 && !c.Restore
+	if !c.vetted && !c.again {
+		if err := s.checkSecrets(ctx, c.Definition, c.title); err != nil {
+			return out, err
+		}
+	}
 	cfg, err := c.Definition.Config(c.title, s.bus, s.file.Dir)
 	if err != nil {
 		return out, err
 	}
+	var audited *Audited
+	c.User = author(ctx)
 	if !c.dryRun {
 		defer func() { s.warn(s.history.Prune(ctx)) }()
 		if err := s.history.AddModules(ctx, c.Definition, c.modules); err != nil {
@@ -48,17 +57,22 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	lost, err := s.engine.Switch(ctx, engine.Change{
 		Config: cfg, Modules: c.modules.Or(s.history.Module), Release: c.Releasing, Discard: c.Discard, DryRun: c.dryRun, Refill: c.refill,
 		Finish: s.history.Finish,
-		Commit: func(ctx context.Context, releasing []string) error {
+		Commit: func(life context.Context, releasing []string) (err error) {
 			if c.Releasing = releasing; c.again {
 				return nil
 			}
-			return s.history.Commit(ctx, c.Revision)
+			if audited, err = s.begin(ctx, "%s", c.Summary); err != nil {
+				return err
+			}
+			return s.history.Commit(life, c.Revision)
 		},
 	})
+	if out.Revision = s.history.Current().Number; audited != nil {
+		err = s.finish(ctx, audited, err, "revision %d: %s", out.Revision, cmp.Or(summarize(out.Differences), "the same definition"))
+	}
 	if err != nil {
 		return out, err
 	}
-	out.Revision = s.history.Current().Number
 	for _, o := range lost {
 		note := "discarded %s %s"
 		if o.Stays && c.Discard {
@@ -72,9 +86,6 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	}
 	if c.dryRun {
 		return out, nil
-	}
-	if !c.again {
-		s.log.Info("new revision", "revision", out.Revision, "summary", c.Summary, "changes", summarize(out.Differences))
 	}
 	for _, note := range out.Notes {
 		s.log.Warn(note)
@@ -165,7 +176,7 @@ func (s *Service) Reload(ctx context.Context, file config.File, how Start) (Chan
 	rest := config.Compare(def, cfg.Definition)
 	out, err := s.change(ctx, change{
 		Revision: revision.Revision{Summary: "run " + file.Name, Definition: def, Releasing: s.releasing(), Discard: how.Discard},
-		title:    file.Name + ", with the changes made to the running bus", modules: modules,
+		title:    file.Name + ", with the changes made to the running bus", modules: modules, vetted: true,
 	})
 	if err != nil && len(rest) > 0 && ctx.Err() == nil {
 		err = fmt.Errorf("%w\nthe stored definition differs from %s in %s: `waypost run --apply` makes it equal to the file", err, file.Name, tables(rest))

@@ -96,7 +96,7 @@ func (s *Service) apply(ctx context.Context, req ApplyRequest) (out Changed, err
 		digests[name], failure = s.resolve(ref, modules)
 		err = cmp.Or(err, failure)
 	}
-	cfg, problems := req.File.Config()
+	cfg, problems := req.File.ConfigOver(s.history.Current().Definition)
 	if err = cmp.Or(problems, err); err != nil {
 		return out, err
 	}
@@ -205,18 +205,16 @@ func (s *Service) rollback(ctx context.Context, req RollbackRequest) (Changed, e
 		return Changed{}, err
 	}
 	title := "revision " + strconv.Itoa(to.Number)
-	return s.change(ctx, change{title: title, Revision: revision.Revision{
+	return s.change(ctx, change{title: title, vetted: true, Revision: revision.Revision{
 		Summary: "rollback to " + title, Definition: to.Definition, Repeats: cmp.Or(to.Repeats, to.Number), Discard: req.Discard,
 	}})
 }
 
 func (s *Service) pause(ctx context.Context, req PauseRequest) (None, error) {
 	d, err := s.destination(req.Name)
-	if err == nil {
-		err = s.engine.Pause(ctx, d.Name, req.Paused)
+	if err != nil {
+		return None{}, err
 	}
-	if err == nil {
-		s.log.Info(map[bool]string{true: "paused", false: "resumed"}[req.Paused], "destination", d.Name)
-	}
-	return None{}, err
+	action := map[bool]string{true: "pause ", false: "resume "}[req.Paused] + d.Name
+	return None{}, s.record(ctx, action, func() error { return s.engine.Pause(ctx, d.Name, req.Paused) })
 }

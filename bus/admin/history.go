@@ -24,6 +24,7 @@ const (
 type Revision struct {
 	Number  int       `json:"revision"`
 	Time    time.Time `json:"time"`
+	User    string    `json:"user"`
 	Summary string    `json:"summary"`
 	Changes string    `json:"changes"`
 	// Differences are the first hundred from the revision before, if that is still stored.
@@ -47,7 +48,7 @@ func (s *Service) getHistory(ctx context.Context, _ None) (list []Revision, err 
 	all, err := s.history.All(ctx)
 	var before config.Definition
 	for i, r := range all {
-		step := Revision{Number: r.Number, Time: r.Time, Summary: r.Summary}
+		step := Revision{Number: r.Number, Time: r.Time, User: r.User, Summary: r.Summary}
 		if i > 0 || r.Number == 1 {
 			diffs := config.Compare(before, r.Definition)
 			step.Changes, step.Differences = summarize(diffs), diffs[:min(len(diffs), 100)]
@@ -62,7 +63,7 @@ func (s *Service) export(ctx context.Context, number int) (_ Exported, err error
 	if number != 0 {
 		r, err = s.history.Get(ctx, number)
 	}
-	return Exported{Revision: r.Number, Bus: s.bus.Written, Definition: r.Definition}, err
+	return Exported{Revision: r.Number, Bus: s.bus.Written, Definition: r.Definition.Shown()}, err
 }
 
 func (s *Service) getModule(ctx context.Context, p ModulePiece) ([]byte, error) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/internal/suggest"
 	"github.com/waypost-bus/waypost/runtime/kv"
@@ -140,8 +142,9 @@ func (s *Service) writeKeys(ctx context.Context, req WriteRequest) (warning stri
 	if unknown := s.unknown(req.Bucket); unknown != nil {
 		warning = unknown.Error()
 	}
-	if err = s.engine.Store.KV.Write(ctx, req.Bucket, writes, req.Replace); err == nil {
-		s.log.Info("wrote keys", "bucket", req.Bucket, "keys", len(writes))
+	action := fmt.Sprintf("write %s in bucket %s", english.Plural(len(writes), "key", ""), req.Bucket)
+	if req.Replace {
+		action += ", and delete its others"
 	}
-	return warning, err
+	return warning, s.record(ctx, action, func() error { return s.engine.Store.KV.Write(ctx, req.Bucket, writes, req.Replace) })
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
@@ -79,6 +81,30 @@ func (req RepairRequest) route(p *plan.Plan, sel selected) (route, error) {
 	return func(e message.Entry) (message.Entry, error) { return message.Entry{}, nil }, nil
 }
 
+// repairing is the last repair, so that its next step adds to the same entry of the audit log.
+type repairing struct {
+	*Audited
+	next  store.Cursor
+	count int
+}
+
+func (s *Service) continuing(ctx context.Context, req RepairRequest, sel selected) (_ *repairing, err error) {
+	action := req.Action + " from " + sel.name.Describe()
+	for _, part := range [][2]string{{"subscription", req.Subscription}, {"to", req.To}, {"id", req.ID}, {"selector", req.Selector}} {
+		if part[1] != "" {
+			action += fmt.Sprintf(", %s %.200s", part[0], part[1])
+		}
+	}
+	r := s.repairs.Swap(nil)
+	if r != nil && req.After.Last != 0 && r.next.Last == req.After.Last && r.User == author(ctx) && r.Action == action {
+		r.Outcome += ", and " + unfinished
+		return r, s.write(ctx, r.Audited)
+	}
+	r = &repairing{}
+	r.Audited, err = s.begin(ctx, "%s", action)
+	return r, err
+}
+
 func (s *Service) repair(ctx context.Context, req RepairRequest) (out Repaired, err error) {
 	// A blank selector, as from an unset shell variable, must not mean everything.
 	if req.ID == "" && strings.TrimSpace(req.Selector) == "" && !req.All {
@@ -96,10 +122,14 @@ func (s *Service) repair(ctx context.Context, req RepairRequest) (out Repaired, 
 	if out.Step, out.Left = stepOf(page), map[string]int{}; err != nil || len(page.Messages) == 0 {
 		return out, err
 	}
+	r, err := s.continuing(ctx, req, sel)
+	if err != nil {
+		return out, err
+	}
 	defer func() {
-		if out.Count > 0 {
-			s.log.Info(req.Action, "from", sel.name.Describe(), "messages", out.Count)
-		}
+		r.next, r.count = out.Next, r.count+out.Count
+		s.repairs.Store(r)
+		err = s.finish(ctx, r.Audited, err, "%s", english.Plural(r.count, "message", ""))
 	}()
 	if queue, ok := sel.point.(*store.Queue); ok && req.Action == Unlock {
 		out.Count, err = queue.Unlock(ctx, sel.Subscription, page.Messages)

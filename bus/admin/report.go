@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +23,10 @@ func (s *Service) Status(ctx context.Context, address string) (Status, error) {
 		Bus: s.bus.Name, Version: waypost.Version, Revision: s.history.Current().Number, Started: s.started.UTC(),
 		Refused: door.Refused.Load(), Unanswered: door.Unanswered.Load(),
 	}
+	u := userOf(ctx)
+	if status.Admin = u == nil || u.Admin; u != nil {
+		status.User, status.Mediate = u.Name, u.Mediate
+	}
 	addresses := []string{address}
 	if address == "" {
 		addresses = nil
@@ -33,14 +38,44 @@ func (s *Service) Status(ctx context.Context, address string) (Status, error) {
 		addresses = append(addresses, setup.Plan.Aliases()...)
 		status.Handlers, status.Mediations, status.Buckets = handlersOf(setup), slices.Sorted(maps.Keys(setup.Config.Mediations)), s.buckets()
 	}
-	for _, address := range addresses {
-		target, err := setup.Plan.Resolve(address)
-		if err != nil {
+	status.Destinations = []Destination{}
+	for _, name := range addresses {
+		var roles []string
+		if u != nil {
+			roles = u.Roles(name)
+		}
+		if len(roles) == 0 && !status.Admin && address == "" {
+			continue
+		} else if len(roles) == 0 && !status.Admin {
+			return Status{}, fmt.Errorf("user %q may not send to or receive from %.200q: an admin can add it to that [[user]]", u.Name, name)
+		}
+		target, err := setup.Plan.Resolve(name)
+		if err != nil && !status.Admin {
+			return Status{}, u.Unknown(name, err)
+		} else if err != nil {
 			return status, err
 		}
-		status.Destinations = append(status.Destinations, s.destinationStatus(ctx, setup.Plan, target))
+		d := s.destinationStatus(ctx, setup.Plan, target)
+		d.Roles = roles
+		status.Destinations = append(status.Destinations, d)
+	}
+	if !status.Admin {
+		status.narrow(u)
 	}
 	return status, nil
+}
+
+// narrow leaves out what is for admins: other destinations' names, and text that may quote a message.
+func (s *Status) narrow(u *plan.User) {
+	s.Handlers = slices.DeleteFunc(s.Handlers, func(h Handler) bool { return !h.Hook || !u.Mediate.Match(h.Name) })
+	s.Mediations, s.Buckets, s.Refused, s.Unanswered = nil, nil, 0, 0
+	for i := range s.Destinations {
+		d := &s.Destinations[i]
+		d.Exception, d.ForwardPath, d.Routes, d.Handlers = "", nil, nil, nil
+		for j := range d.Points {
+			d.Points[j].Blocker = ""
+		}
+	}
 }
 
 // Health returns why the bus cannot do its work, if it cannot.

@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/internal/histogram"
 )
 
@@ -11,16 +12,19 @@ const GetStatus Operation[string, Status] = "status"
 
 // Status is a bus at one moment. Counts run from the bus's start.
 type Status struct {
-	Bus          string        `json:"bus"`
-	Version      string        `json:"version"`
-	Revision     int           `json:"revision"`
-	Started      time.Time     `json:"started"`
-	Refused      uint64        `json:"refused"`
-	Unanswered   uint64        `json:"refused_unanswered"`
-	Destinations []Destination `json:"destinations"`
-	Handlers     []Handler     `json:"handlers,omitempty"`
-	Mediations   []string      `json:"mediations,omitempty"`
-	Buckets      []Bucket      `json:"buckets,omitempty"`
+	Bus          string          `json:"bus"`
+	User         string          `json:"user,omitempty"` // who asks
+	Admin        bool            `json:"admin"`          // else it shows only where the user has a role
+	Mediate      config.Patterns `json:"mediate,omitempty"`
+	Version      string          `json:"version"`
+	Revision     int             `json:"revision"`
+	Started      time.Time       `json:"started"`
+	Refused      uint64          `json:"refused"`
+	Unanswered   uint64          `json:"refused_unanswered"`
+	Destinations []Destination   `json:"destinations"`
+	Handlers     []Handler       `json:"handlers,omitempty"`
+	Mediations   []string        `json:"mediations,omitempty"`
+	Buckets      []Bucket        `json:"buckets,omitempty"`
 }
 
 // Handler is the status of one handler, over all its versions and destinations.
@@ -42,6 +46,7 @@ type Destination struct {
 	Name           string   `json:"name"`
 	Kind           string   `json:"kind"`
 	Target         string   `json:"target,omitempty"` // of an alias, whose points these are
+	Roles          []string `json:"roles,omitempty"`  // of who asks
 	SendAllowed    bool     `json:"send_allowed"`
 	ReceiveAllowed bool     `json:"receive_allowed"`
 	Ordered        bool     `json:"ordered,omitempty"`

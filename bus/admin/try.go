@@ -49,6 +49,7 @@ func (s *Service) try(ctx context.Context, req TryRequest) (out Tried, err error
 		return out, err
 	}
 	book, l := &logbook.Book{}, s.engine.Loader
+	book.Hide(cfg.Mask.Apply)
 	l.Log = book.Logger(slog.New(slog.DiscardHandler))
 	t, err := trial.New(cfg, plan.NewMediation(cfg, req.Mediation, properties), func(needed *config.Config) (*loader.Set, error) {
 		return l.Load(ctx, needed, s.history.Module, &loader.Set{}, nil)

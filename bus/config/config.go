@@ -51,17 +51,8 @@ type Config struct {
 	Mediations   map[string]*Mediation
 	Destinations map[string]*Destination
 	Aliases      map[string]*Alias
-}
-
-// Bus is the [bus] table.
-type Bus struct {
-	Name            string
-	Listen          string
-	Console         string // "" is off
-	Data            string
-	MaxMessage      int
-	DuplicateWindow time.Duration
-	Written         Keys
+	Users        map[string]*User
+	Mask         *Mask
 }
 
 // Properties are the values that handlers read.

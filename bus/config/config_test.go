@@ -126,7 +126,7 @@ func TestProblems(t *testing.T) {
 		"[[queue]]\nname = \"_exceptions\"\nstorage = \"memory\"":                                                             "must be on disk",
 		"[[topic_space]]\nname = \"t\"\n[[alias]]\nname = \"a\"\ntarget = \"t/x\"\n[[alias]]\nname = \"b\"\ntarget = \"a/y\"": "takes no other",
 		"\na = " + strings.Repeat("{a=[", 501):                                                                                "f:2: brackets are nested more than 1000 deep",
-		"[[user]]\nname = \"u\"":                                                                                              "[[user]] is not supported by this release",
+		"[[mq]]\nname = \"u\"":                                                                                                "[[mq]] is not supported by this release",
 		"[bus]\nlisten = \"0.0.0.0:4222\"":                                                                                    "beyond loopback",
 		"[bus]\nlisten = \":4222\"":                                                                                           "beyond loopback",
 		"[bus]\nlisten = \"4222\"":                                                                                            "must be a host and port",

@@ -127,13 +127,22 @@ func (m Module) String() string { return fmt.Sprintf("%s # sha256 %.12s", inline
 
 // Config validates the definition, with the environment as it is now. title stands for it in errors.
 func (def Definition) Config(title string, bus Bus, dir string) (*Config, error) {
+	return def.config(title, bus, dir, false)
+}
+
+// Literal is Config with properties and granted URLs as they were written.
+func (def Definition) Literal(title string, bus Bus, dir string) (*Config, error) {
+	return def.config(title, bus, dir, true)
+}
+
+func (def Definition) config(title string, bus Bus, dir string, literal bool) (*Config, error) {
 	// Modules are found by digest, so a path need no longer mean anything.
 	pathless := def.WithModules(func(Table) Module { return Module{Path: "stored"} })
 	d, err := File{Name: title, Dir: dir, Text: pathless.TOML(nil)}.parse()
 	if err != nil {
 		return nil, err
 	}
-	d.lines = nil // of a text that nobody has seen
+	d.lines, d.literal = nil, literal // lines of a text that nobody has seen
 	c, err := d.config(bus)
 	if err != nil {
 		return nil, err
@@ -196,6 +205,13 @@ func (k Keys) Set(key, text string) {
 	if delete(k, key); text != "" {
 		k[key] = inline(text)
 	}
+}
+
+// Text returns a key's value if that is text.
+func (k Keys) Text(key string) string {
+	var table struct{ Value string }
+	_, _ = toml.Decode("Value = "+k[key], &table) // anything else gives ""
+	return table.Value
 }
 
 // Deployed returns the handler with another module.

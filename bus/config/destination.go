@@ -71,7 +71,7 @@ func (l *loader) readSubscriptions(space *table) []*Subscription {
 	}
 	tables := make([]*table, len(values))
 	for i := range values {
-		tables[i] = space.within(key, values[i])
+		tables[i] = space.within(key, "subscription", values[i])
 	}
 	byName := readAll(l, map[string]*table{}, tables, func(t *table, name string) *Subscription {
 		defer t.finish()

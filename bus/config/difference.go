@@ -33,12 +33,15 @@ func everyTable(defs ...Definition) Definition {
 	return slices.CompactFunc(all, func(a, b Table) bool { return compareTables(a, b) == 0 })
 }
 
-// Compare lists what must change to make one definition into another.
+// Compare lists what must change to make one definition into another. It shows no password.
 func Compare(from, to Definition) (diffs []Difference) {
 	for _, t := range everyTable(from, to) {
 		old, had := from.Find(t.Kind, t.Name)
 		now, has := to.Find(t.Kind, t.Name)
 		d := Difference{Table: t.String(), Change: Changed, Keys: CompareKeys(old.Keys, now.Keys)}
+		for i, edit := range d.Keys {
+			d.Keys[i].Old, d.Keys[i].New = hide(edit.Key, edit.Old), hide(edit.Key, edit.New)
+		}
 		if old.Module != now.Module {
 			d.Keys = slices.Insert(d.Keys, 0, Edit{Key: "module", Old: old.Module.shown(), New: now.Module.shown()})
 		}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,7 +44,10 @@ type document struct {
 	values   map[string]any
 	lines    map[string][]map[string]int // by table kind, then by table, then by key; "" is the header
 	problems Problems
+	literal  bool // properties and grants keep their ${VAR}
 }
+
+var secretLine = regexp.MustCompile(`(?i)^[^#]*(password\W|://.*:.*@)`)
 
 func (f File) parse() (*document, error) {
 	file, text := f.Name, f.Text
@@ -56,6 +60,9 @@ func (f File) parse() (*document, error) {
 	}
 	meta, err := toml.Decode(text, &d.values)
 	if syntax := (toml.ParseError{}); errors.As(err, &syntax) {
+		if lines := strings.Split(text, "\n"); secretLine.MatchString(lines[min(max(syntax.Position.Line, 1), len(lines))-1]) {
+			syntax.Message = "the line is not valid TOML: write the key once, and its value in straight single quotes" // the library would quote it
+		}
 		return nil, Problems{{File: file, Line: syntax.Position.Line, Text: syntax.Message}}
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
@@ -152,8 +159,8 @@ func (d *document) table(kind string) *table {
 }
 
 // within returns a table that is a key's value.
-func (t *table) within(key string, values map[string]any) *table {
-	return &table{doc: t.doc, title: t.title + ": " + strings.TrimSuffix(key, "s"), values: values, lines: map[string]int{"": t.line(key)}}
+func (t *table) within(key, title string, values map[string]any) *table {
+	return &table{doc: t.doc, title: t.title + ": " + title, values: values, lines: map[string]int{"": t.line(key)}}
 }
 
 // tables returns the [[kind]] tables.

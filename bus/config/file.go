@@ -41,11 +41,15 @@ func (f File) Path() string { return filepath.Join(f.Dir, filepath.Base(f.Name))
 
 // Config validates the file. If the error is Problems and the file is at least
 // TOML, the Config comes too, so that its modules can still be checked.
-func (f File) Config() (*Config, error) {
+func (f File) Config() (*Config, error) { return f.ConfigOver(nil) }
+
+// ConfigOver is Config for a file that may have been exported from a running definition.
+func (f File) ConfigOver(running Definition) (*Config, error) {
 	d, err := f.parse()
 	if err != nil {
 		return nil, err
 	}
+	d.unhide(running)
 	return d.config(readBus(d.table("bus")))
 }
 
@@ -58,15 +62,15 @@ func Load(path string) (*Config, error) {
 	return f.Config()
 }
 
-// Listen reads only where the file's bus listens, so that a client needs
+// Listen reads only where and how the file's bus listens, so that a client needs
 // neither the bus's environment nor the rest of the file to be right.
-func (f File) Listen() (string, error) {
+func (f File) Listen() (b Bus, err error) {
 	d, err := f.parse()
 	if err != nil {
-		return "", err
+		return b, err
 	}
-	listen := readListen(d.table("bus"))
-	return listen, d.err()
+	b.readListen(d.table("bus"))
+	return b, d.err()
 }
 
 // Modules reads only which module each handler has, for a client that sends the

@@ -46,7 +46,7 @@ func (h *Handler) readModule(t *table) {
 
 func readAllow(handler *table) (a Allow) {
 	values, _ := get[map[string]any](handler, "allow", `a table, like { kv = ["rates"], http = ["https://api.example.com/"], queries = ["customer"] }`)
-	t := handler.within("allow", values)
+	t := handler.within("allow", "allow", values)
 	defer t.finish()
 	a.KV, a.Queries = t.texts("kv", `a list of buckets, like ["rates"]`), t.texts("queries", `a list of queries' names, like ["customer"]`)
 	for _, bucket := range a.KV {
@@ -55,7 +55,9 @@ func readAllow(handler *table) (a Allow) {
 		}
 	}
 	for _, written := range t.texts("http", `a list of URL prefixes, like ["https://api.example.com/v1/"]`) {
-		if prefix, ok := t.expand("http", written); !ok {
+		if t.doc.literal {
+			a.HTTP = append(a.HTTP, written)
+		} else if prefix, ok := t.expand("http", written); !ok {
 			continue
 		} else if err := access.CheckPrefix(prefix); err != nil {
 			t.problem("http", "http has %q: %v", written, err)
@@ -72,7 +74,9 @@ func readQuery(t *table, name string) *Query {
 		if path, isFile := strings.CutPrefix(url, access.SQLite); isFile && path != "" && !filepath.IsAbs(path) {
 			url = access.SQLite + filepath.Join(t.doc.dir, path)
 		}
-		if err := access.CheckDatabase(url); err != nil {
+		if strings.Contains(url, Hidden) {
+			t.problem("url", "url holds %s, as export leaves it: write the password out, or apply this to the bus that it came from", Hidden)
+		} else if err := access.CheckDatabase(url); err != nil {
 			t.problem("url", "url: %v", err)
 		} else {
 			q.URL = url

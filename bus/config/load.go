@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"maps"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,8 +16,8 @@ const (
 )
 
 var (
-	tableKinds = []string{"bus", "handler", "query", "list", "mediation", "queue", "service", "topic_space", "alias"}
-	laterKinds = []string{"member", "foreign_bus", "mq", "broker_profile", "user"}
+	tableKinds = []string{"bus", "handler", "query", "list", "mediation", "queue", "service", "topic_space", "alias", "user"}
+	laterKinds = []string{"member", "foreign_bus", "mq", "broker_profile"}
 )
 
 // loader builds a Config, and remembers each part's table for later problems.
@@ -48,9 +46,15 @@ func (d *document) config(bus Bus) (*Config, error) {
 	addresses := map[string]*table{} // destinations and aliases share their names
 	l.Destinations = readAll(l, addresses, slices.Concat(d.tables("queue"), d.tables("service"), d.tables("topic_space")), l.readDestination)
 	l.Aliases = readAll(l, addresses, d.tables("alias"), l.readAlias)
+	if l.Users = readAll(l, map[string]*table{}, d.tables("user"), l.readUser); len(l.Users) > MaxUsers {
+		d.problem(0, "there are %d users; the limit is %d", len(l.Users), MaxUsers)
+	}
 	l.imply()
 	l.checkReferences()
+	l.checkPasswords()
+	l.checkExposure(d)
 	l.Definition = l.define()
+	l.Mask = l.Definition.Mask(&l.Bus)
 	return l.Config, d.err()
 }
 
@@ -72,51 +76,6 @@ func readAll[T any](l *loader, first map[string]*table, tables []*table, read fu
 		}
 	}
 	return all
-}
-
-func readBus(t *table) Bus {
-	b := Bus{Name: DefaultBusName, Listen: readListen(t), Data: DefaultData, DuplicateWindow: DefaultDuplicateWindow}
-	t.name("name", &b.Name)
-	t.path("data", &b.Data)
-	size := uint64(DefaultMaxMessage)
-	t.size("max_message", &size, 1, MaxMessage)
-	b.MaxMessage = int(size)
-	t.duration("duplicate_window", &b.DuplicateWindow, 100*time.Millisecond, 30*day)
-	b.Console = readConsole(t, b.Listen)
-	b.Written = t.written()
-	t.finish("tls")
-	return b
-}
-
-func readListen(t *table) string {
-	return cmp.Or(t.loopback("listen", `a host and port, like "127.0.0.1:4222"`), DefaultListen)
-}
-
-func readConsole(t *table, listen string) string {
-	if t.values["console"] == "off" {
-		t.known = append(t.known, "console")
-		return ""
-	}
-	standard := DefaultConsole
-	if strings.HasSuffix(listen, ":0") { // one bus of several, as in a test
-		standard = "127.0.0.1:0"
-	}
-	return cmp.Or(t.loopback("console", `a host and port, like "127.0.0.1:8222", or "off"`), standard)
-}
-
-// loopback reads an address to listen on.
-func (t *table) loopback(key, want string) string {
-	address, ok := t.text(key, want)
-	if !ok {
-		return ""
-	}
-	host, port, err := net.SplitHostPort(address)
-	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		t.wrong(key, want)
-	} else if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		t.problem(key, `%s is %q, which reaches beyond loopback: that needs users and tls, which this release does not support; use "127.0.0.1:PORT"`, key, t.values[key])
-	}
-	return address
 }
 
 func readList(t *table, name string) *List {

@@ -68,6 +68,7 @@ func (l *loader) checkReferences() {
 		}
 	})
 	written(l, l.Aliases, l.checkAlias)
+	written(l, l.Users, l.checkUser)
 	if d := l.Destinations[Exceptions]; d.Memory {
 		l.origin[d].problem("storage", "%s must be on disk, since any destination's messages may come to it", Exceptions)
 	}

@@ -249,7 +249,9 @@ func (t *table) addProperties(props Properties, prefix string, values map[string
 		case map[string]any:
 			t.addProperties(props, name+".", value)
 		case string:
-			props[name], _ = t.expand("properties", value)
+			if props[name] = value; !t.doc.literal {
+				props[name], _ = t.expand("properties", value)
+			}
 		case float64:
 			props[name] = strconv.FormatFloat(value, 'f', -1, 64)
 		case int64, bool:

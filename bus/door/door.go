@@ -3,6 +3,7 @@
 package door
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
 	"github.com/waypost-bus/waypost/bus/wire"
+	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 const (
@@ -45,7 +47,6 @@ type Door struct {
 	store    *store.Store
 	flows    Flows
 	log      *slog.Logger
-	conn     *wire.Conn
 	reserved atomic.Int64
 	warnings rate.Sometimes
 	writers  sync.WaitGroup
@@ -61,73 +62,83 @@ type Door struct {
 	inlets map[message.Point]*inlet // those with a writer running
 }
 
-// Open returns once the door listens. It holds sends until Release.
-func Open(ctx context.Context, dialer wire.Dialer, s *store.Store, flows Flows, log *slog.Logger) (*Door, error) {
+// New returns a door that holds sends until Release.
+func New(s *store.Store, flows Flows, log *slog.Logger) *Door {
 	d := &Door{
 		store: s, flows: flows, log: log, inlets: map[message.Point]*inlet{},
 		warnings: rate.Sometimes{Interval: time.Second},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	var err error
-	d.conn, err = dialer.Connect(ctx, nil,
-		wire.Subscription{Subject: message.SendPrefix + ">", Handle: d.send},
-		wire.Subscription{Subject: message.PublishPrefix + ">", Handle: d.publish},
-		wire.Subscription{Subject: message.MediatedPrefix + ">", Handle: d.mediated})
-	if err != nil {
-		d.cancel()
-		return nil, err
-	}
-	return d, nil
+	return d
 }
 
-func (d *Door) send(m *wire.Msg) { d.take(string(m.Subject[len(message.SendPrefix):]), m) }
-
-func (d *Door) publish(m *wire.Msg) {
-	d.take(strings.Replace(string(m.Subject[len(message.PublishPrefix):]), ".", "/", 1), m)
+// Sender is who sent a message, and where its answer goes.
+type Sender struct {
+	User  string
+	Conn  *wire.Conn
+	Reply string // "" is nowhere
 }
 
-// take runs on the connection's reader, so it never blocks.
-func (d *Door) take(address string, m *wire.Msg) {
+// Publish is Send for SPACE.TOPIC.
+func (d *Door) Publish(from Sender, subject string, m message.Message) {
+	d.Send(from, strings.Replace(subject, ".", "/", 1), m)
+}
+
+// Send never waits for the disk, and keeps nothing of m.
+func (d *Door) Send(from Sender, address string, m message.Message) {
 	d.routing.Lock()
 	defer d.routing.Unlock()
 	if d.plan == nil {
-		d.hold(address, m.SafeReply(), m.Message)
+		d.hold(from, address, m)
 	} else {
-		d.route(address, m.SafeReply(), m.Message)
+		d.route(from, address, m)
 	}
 }
 
-func (d *Door) route(address, reply string, m message.Message) {
-	if queue, isResult := strings.CutPrefix(address, resultMark); isResult {
-		d.routeResult(queue, reply, m)
+func (d *Door) route(from Sender, address string, m message.Message) {
+	u := d.plan.User(from.User)
+	if u == nil { // it is about to be disconnected
+		d.refuse(from, refusal{forbidden, errors.New("the user has been removed")})
 		return
 	}
-	target, err := d.plan.Resolve(address)
+	if queue, isResult := strings.CutPrefix(address, resultMark); isResult {
+		d.routeResult(from, u, queue, m)
+		return
+	}
+	// Rights first, so that no refusal tells what else the bus has.
+	if err := cmp.Or(u.MaySend(address), u.MayRoute(m.Header, nil)); err != nil {
+		d.refuse(from, classify(err))
+		return
+	}
+	target, err := d.plan.Resolve(u.Own(address))
 	if err != nil {
-		d.refuse(reply, refusal{notFound, err})
+		d.refuse(from, refusal{notFound, u.Unknown(address, err)})
 		return
 	}
 	if e := target.Refusal(m); e.Reason != "" {
-		d.refuse(reply, refusal{badRequest, errors.New(e.Detail)})
+		d.refuse(from, refusal{badRequest, errors.New(e.Detail)})
 		return
 	}
-	msg, id, err := Accept(target.Destination.Name, m, d.plan.Bus.MaxMessage)
+	msg, id, err := Accept(target.Destination.Name, u.Name, m, d.plan.Bus.MaxMessage)
 	if err != nil {
-		d.refuse(reply, classify(err))
+		d.refuse(from, classify(err))
 		return
+	}
+	if to, ok := msg.Header.Lookup(message.HeaderReplyTo); ok && u.Own(string(to)) != string(to) {
+		msg.Header = msg.Header.With(message.HeaderReplyTo, u.Own(string(to)))
 	}
 	entry, err := d.plan.Arrive(&target, msg)
 	if err != nil {
-		d.refuse(reply, refusal{badRequest, err})
+		d.refuse(from, refusal{badRequest, err})
 		return
 	}
-	if err := d.enqueue(entry.To, store.Send{Msg: entry.Msg, ID: id}, reply); err != nil {
-		d.refuse(reply, classify(err))
+	if err := d.enqueue(entry.To, store.Send{Msg: entry.Msg, ID: id}, from); err != nil {
+		d.refuse(from, classify(err))
 	}
 }
 
-// Accept checks a producer's message, and returns a copy with its Bus-Id and Bus-Time.
-func Accept(destination string, m message.Message, maxMessage int) (_ message.Message, id message.ID, err error) {
+// Accept checks a producer's message, and returns a copy with its Bus-Id, Bus-Time and any Bus-User.
+func Accept(destination, user string, m message.Message, maxMessage int) (_ message.Message, id message.ID, err error) {
 	if len(m.Body) > maxMessage {
 		return m, id, fmt.Errorf("%w: the body is %d bytes, and max_message is %d", errTooLarge, len(m.Body), maxMessage)
 	}
@@ -135,12 +146,15 @@ func Accept(destination string, m message.Message, maxMessage int) (_ message.Me
 		return m, id, err
 	}
 	if msgID, _ := m.Header.Lookup(message.HeaderMsgID); len(msgID) > 0 {
-		id = message.HashedID(time.Now(), destination, msgID)
+		id = message.HashedID(time.Now(), destination, user, msgID)
 	} else {
 		id = message.NewID(time.Now())
 	}
-	header := make(message.Header, 0, message.StampSize+len(m.Header)+len(m.Body))
-	if header, err = message.AppendClean(message.Stamp(header, id), m.Header); err != nil {
+	header := message.Stamp(make(message.Header, 0, message.StampSize+len(message.HeaderUser+": \r\n")+len(user)+len(m.Header)+len(m.Body)), id)
+	if user != "" {
+		header = abi.Append(header, message.HeaderUser, user)
+	}
+	if header, err = message.AppendClean(header, m.Header); err != nil {
 		return m, id, err
 	}
 	n := len(header)
@@ -148,17 +162,8 @@ func Accept(destination string, m message.Message, maxMessage int) (_ message.Me
 	return message.Message{Header: all[:n:n], Body: all[n:]}, id, nil
 }
 
-// Flush follows the last Hold, and returns once every answer is on its way.
-func (d *Door) Flush(ctx context.Context) error { return d.conn.Flush(ctx) }
-
 // Abandon cuts short the writes in progress, for a stop that has run out of time.
 func (d *Door) Abandon() { d.cancel() }
-
-// Disconnect follows Flush, once no client is left to be told that the bus is stopping.
-func (d *Door) Disconnect() {
-	d.cancel()
-	d.conn.Close()
-}
 
 var (
 	errTooLarge = errors.New("the message is too large")

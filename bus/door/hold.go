@@ -9,8 +9,9 @@ import (
 
 // heldSend came while the definition was changing, and is routed by the new one.
 type heldSend struct {
-	address, reply string
-	msg            message.Message
+	from    Sender
+	address string
+	msg     message.Message
 }
 
 // Hold returns once every send taken so far is stored and answered. Later ones
@@ -33,23 +34,23 @@ func (d *Door) Release(p *plan.Plan) {
 	d.passHeld(d.route)
 }
 
-func (d *Door) passHeld(to func(address, reply string, m message.Message)) {
+func (d *Door) passHeld(to func(from Sender, address string, m message.Message)) {
 	held := d.held
 	d.held = nil
 	for _, s := range held {
 		d.reserved.Add(-cost(s.msg))
-		to(s.address, s.reply, s.msg)
+		to(s.from, s.address, s.msg)
 	}
 }
 
-func (d *Door) hold(address, reply string, m message.Message) {
+func (d *Door) hold(from Sender, address string, m message.Message) {
 	switch {
 	case d.refusal != nil:
-		d.refuse(reply, refusal{unavailable, d.refusal})
+		d.refuse(from, refusal{unavailable, d.refusal})
 	case d.reserved.Load()+cost(m) > Budget:
-		d.refuse(reply, classify(errBusy))
+		d.refuse(from, classify(errBusy))
 	default:
 		d.reserved.Add(cost(m))
-		d.held = append(d.held, heldSend{address, reply, message.Message{Header: bytes.Clone(m.Header), Body: bytes.Clone(m.Body)}})
+		d.held = append(d.held, heldSend{from, address, message.Message{Header: bytes.Clone(m.Header), Body: bytes.Clone(m.Body)}})
 	}
 }

@@ -12,12 +12,12 @@ import (
 // inlet is the sends that wait for one point. Door.mu guards it.
 type inlet struct {
 	sends   []store.Send
-	replies []string
+	senders []Sender
 }
 
 func cost(m message.Message) int64 { return int64(m.Size() + sendOverhead) }
 
-func (d *Door) enqueue(to message.Point, s store.Send, reply string) error {
+func (d *Door) enqueue(to message.Point, s store.Send, from Sender) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.reserved.Load()+cost(s.Msg) > Budget {
@@ -30,7 +30,7 @@ func (d *Door) enqueue(to message.Point, s store.Send, reply string) error {
 		d.inlets[to] = in
 		d.writers.Go(func() { d.drain(to, in) })
 	}
-	in.sends, in.replies = append(in.sends, s), append(in.replies, reply)
+	in.sends, in.senders = append(in.sends, s), append(in.senders, from)
 	return nil
 }
 
@@ -39,17 +39,17 @@ func (d *Door) drain(to message.Point, in *inlet) {
 	var taken inlet
 	for {
 		d.mu.Lock()
-		taken, *in = *in, inlet{sends: taken.sends[:0], replies: taken.replies[:0]}
+		taken, *in = *in, inlet{sends: taken.sends[:0], senders: taken.senders[:0]}
 		if len(taken.sends) == 0 {
 			delete(d.inlets, to)
 			d.mu.Unlock()
 			return
 		}
 		d.mu.Unlock()
-		for sends, replies := taken.sends, taken.replies; len(sends) > 0; {
+		for sends, senders := taken.sends, taken.senders; len(sends) > 0; {
 			n := groupSize(sends)
-			d.admit(to, sends[:n], replies[:n])
-			sends, replies = sends[n:], replies[n:]
+			d.admit(to, sends[:n], senders[:n])
+			sends, senders = sends[n:], senders[n:]
 		}
 	}
 }
@@ -64,7 +64,7 @@ func groupSize(sends []store.Send) int {
 	return len(sends)
 }
 
-func (d *Door) admit(to message.Point, sends []store.Send, replies []string) {
+func (d *Door) admit(to message.Point, sends []store.Send, senders []Sender) {
 	point := d.store.Point(to)
 	if len(sends) > 1 || !d.flows.Shortcut(d.ctx, to, &sends[0]) {
 		point.Admit(d.ctx, sends)
@@ -81,7 +81,7 @@ func (d *Door) admit(to message.Point, sends []store.Send, replies []string) {
 		}
 	}
 	d.reserved.Add(-freed)
-	d.answer(to, sends, replies)
+	d.answer(to, sends, senders)
 	clear(sends)
 }
 

@@ -41,6 +41,8 @@ type Engine struct {
 	Store  *store.Store
 	Door   *door.Door
 	Loader loader.Loader
+	// Adopted is called once each definition runs. It is set before the first Switch.
+	Adopted func(*Setup)
 
 	server *server.Server
 	life   context.Context // ends when the bus begins to stop
@@ -61,9 +63,7 @@ func New(ctx context.Context, srv *server.Server, s *store.Store, l loader.Loade
 	if err := s.Shelf.GetJSON(ctx, pausedKey, &e.paused); err != nil {
 		return nil, err
 	}
-	if e.Door, err = door.Open(ctx, srv.Dialer(), s, e.flows, l.Log); err != nil {
-		return nil, err
-	}
+	e.Door = door.New(s, e.flows, l.Log)
 	e.life, e.end = context.WithCancel(context.Background())
 	e.setup.Store(&Setup{Handlers: &loader.Set{}})
 	e.chores.Go(e.retire)
@@ -173,7 +173,7 @@ func (e *Engine) Snapshot(ctx context.Context, during func(s *Setup, paused []st
 
 // Interrupt cuts short any change in progress, and refuses further ones. It
 // answers the sends that it has taken, unless ctx ends first, and refuses later ones.
-func (e *Engine) Interrupt(ctx context.Context) error {
+func (e *Engine) Interrupt(ctx context.Context) {
 	defer context.AfterFunc(ctx, e.Door.Abandon)()
 	e.end()
 	e.chores.Wait()
@@ -181,7 +181,6 @@ func (e *Engine) Interrupt(ctx context.Context) error {
 	defer e.changing.Unlock()
 	e.Door.Hold(door.ErrStopping)
 	e.mediating.stop(every) // while the workers of hooks can still answer
-	return e.Door.Flush(ctx)
 }
 
 // Stop follows Interrupt, once no client is left to be told that the bus is stopping.
@@ -189,7 +188,7 @@ func (e *Engine) Stop() {
 	e.switching.Lock()
 	defer e.switching.Unlock()
 	e.end()
-	e.Door.Disconnect()
+	e.Door.Abandon()
 	e.stop(every)
 	e.Setup().Handlers.Close()
 }

@@ -130,6 +130,7 @@ func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
 		return c.Finish(ctx)
 	})
 	e.setup.Store(next)
+	e.Adopted(next)
 }
 
 // rebuild changes points or routes, with the whole bus still for a moment.

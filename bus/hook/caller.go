@@ -13,7 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/waypost-bus/waypost/bus/wire"
+	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
@@ -29,17 +29,10 @@ type Caller struct {
 
 // NewCaller lasts until nc closes.
 func NewCaller(nc *nats.Conn, listening func(subject string) bool) (*Caller, error) {
-	c := &Caller{nc: nc, listening: listening, inbox: nats.InboxPrefix + rand.Text() + "."}
-	sub, err := nc.Subscribe(c.inbox+"*", func(m *nats.Msg) {
-		found, _ := c.waiting.Load(m.Subject)
-		if box, ok := found.(*mailbox); !ok || !box.put(m) {
-			turnAway(m)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	return c, sub.SetPendingLimits(-1, -1)
+	c := &Caller{nc: nc, listening: listening, inbox: message.AnswerPrefix + rand.Text()[:12] + "."}
+	// Workers' answers come by Pass. Only the server's own come here.
+	_, err := nc.Subscribe(c.inbox+">", func(m *nats.Msg) { c.deliver(answer{Msg: m}) })
+	return c, err
 }
 
 func retry(format string, args ...any) abi.Result {
@@ -58,13 +51,13 @@ func (c *Caller) Func(name string) runtime.Func {
 		defer cancel()
 		deadline, _ := ctx.Deadline()
 		request, box := pack(header, body, headerProperties, host.Properties()), newMailbox()
-		request.Subject, request.Reply = Prefix+name, c.inbox+strconv.FormatUint(c.last.Add(1), 36)
+		request.Subject, request.Reply = Prefix+name, c.inbox+strconv.FormatUint(c.last.Add(1), 36)+"."+name
 		request.Header.Set(headerTimeout, strconv.FormatInt(time.Until(deadline).Milliseconds()+1, 10))
 		c.waiting.Store(request.Reply, box)
 		defer func() {
 			c.waiting.Delete(request.Reply)
 			for _, m := range box.close() {
-				turnAway(m)
+				c.turnAway(m)
 			}
 		}()
 		if err := c.nc.PublishMsg(request); errors.Is(err, nats.ErrBadHeaderMsg) { // no wait would help
@@ -72,12 +65,12 @@ func (c *Caller) Func(name string) runtime.Func {
 		} else if err != nil {
 			return retry("hook %q: %v", name, err)
 		}
-		return c.await(ctx, name, host, box)
+		return c.await(ctx, name, host, header, box)
 	}
 }
 
 // await serves a worker's calls until its reply.
-func (c *Caller) await(ctx context.Context, name string, host *runtime.Host, box *mailbox) abi.Result {
+func (c *Caller) await(ctx context.Context, name string, host *runtime.Host, given abi.Header, box *mailbox) abi.Result {
 	for {
 		m, err := box.take(ctx)
 		switch {
@@ -85,32 +78,34 @@ func (c *Caller) await(ctx context.Context, name string, host *runtime.Host, box
 			return fail(err.Error())
 		case err != nil:
 			return retry("no worker of hook %q answered within its timeout", name)
-		case m.Header.Get("Status") == "503" && m.Header.Get("Nats-Subject") == Prefix+name: // the server's own
+		case m.user == nil:
 			host.Absent(func() bool { return c.listening(Prefix + name) })
 			return retry("hook %q has no worker: start one that subscribes to %s", name, Prefix+name)
 		case !isCall(m):
-			return result(host, m)
+			return result(host, m, given)
 		}
-		respond(m, serve(host, m.Data))
+		c.respond(m, serve(host, m, given))
 	}
 }
 
-func isCall(m *nats.Msg) bool { return len(valuesOf(m, headerCall)) > 0 }
+func isCall(m answer) bool { return len(valuesOf(m.Msg, headerCall)) > 0 }
 
-func respond(m *nats.Msg, answer abi.Fields) {
-	if m.Reply != "" && wire.MayAnswer(m.Reply) {
-		_ = m.Respond(answer) // else the call times out
+func (c *Caller) respond(m answer, fields abi.Fields) {
+	if m.Reply != "" {
+		_ = c.nc.Publish(m.Reply, fields) // else the call times out
 	}
 }
 
 // turnAway saves a late worker from waiting for an answer.
-func turnAway(m *nats.Msg) {
+func (c *Caller) turnAway(m answer) {
 	if isCall(m) {
-		respond(m, abi.Pack(abi.Outage, tooLate))
+		c.respond(m, abi.Pack(abi.Outage, tooLate))
 	}
 }
 
-func serve(host *runtime.Host, request abi.Fields) abi.Fields {
+// serve lets a worker send only where its user may, or where the message was already bound.
+func serve(host *runtime.Host, m answer, given abi.Header) abi.Fields {
+	request := abi.Fields(m.Data)
 	op, args, _ := request.Next()
 	if string(op) != abi.OpSend {
 		return host.Call(request)
@@ -119,13 +114,19 @@ func serve(host *runtime.Host, request abi.Fields) abi.Fields {
 	if _, ok := args.Scan(&address, &header, &body); !ok {
 		return abi.Pack(abi.Refused, "send takes an address, a header and a body")
 	}
+	if err := cmp.Or(m.user.MaySendOn(string(address), given), m.user.MayRoute(header, given)); err != nil {
+		return abi.Pack(abi.Refused, err.Error())
+	}
 	host.Send(abi.Send{Address: string(address), Header: header, Body: body})
 	return abi.Pack(abi.OK)
 }
 
-func result(host *runtime.Host, m *nats.Msg) abi.Result {
-	outcome, reason, bad := outcomeOf(m)
-	header, left, err := unpack(m, headerSetProperties)
+func result(host *runtime.Host, m answer, given abi.Header) abi.Result {
+	outcome, reason, bad := outcomeOf(m.Msg)
+	header, left, err := unpack(m.Msg, headerSetProperties)
+	if outcome == abi.Pass {
+		err = cmp.Or(err, m.user.MayRoute(header, given))
+	}
 	if err = cmp.Or(bad, err); err != nil {
 		return fail("the worker's reply: " + err.Error())
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-
-	"github.com/nats-io/nats.go"
 )
 
 const (
@@ -22,7 +20,7 @@ type mailbox struct {
 	arrived chan struct{}
 
 	mu     sync.Mutex
-	queue  []*nats.Msg
+	queue  []answer
 	size   int
 	closed bool
 }
@@ -30,7 +28,7 @@ type mailbox struct {
 func newMailbox() *mailbox { return &mailbox{arrived: make(chan struct{}, 1)} }
 
 // put never blocks, and reports whether m was taken.
-func (b *mailbox) put(m *nats.Msg) bool {
+func (b *mailbox) put(m answer) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed = b.closed || b.size > maxUnserved; !b.closed {
@@ -43,9 +41,9 @@ func (b *mailbox) put(m *nats.Msg) bool {
 	return !b.closed
 }
 
-func (b *mailbox) take(ctx context.Context) (*nats.Msg, error) {
+func (b *mailbox) take(ctx context.Context) (answer, error) {
 	for ctx.Err() == nil {
-		if m, err := b.next(); m != nil || err != nil {
+		if m, err := b.next(); m.Msg != nil || err != nil {
 			return m, err
 		}
 		select {
@@ -53,23 +51,23 @@ func (b *mailbox) take(ctx context.Context) (*nats.Msg, error) {
 		case <-ctx.Done():
 		}
 	}
-	return nil, ctx.Err()
+	return answer{}, ctx.Err()
 }
 
-func (b *mailbox) next() (m *nats.Msg, err error) {
+func (b *mailbox) next() (m answer, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.closed {
-		return nil, errFlooded
+		return m, errFlooded
 	} else if len(b.queue) > 0 {
-		m, b.queue[0] = b.queue[0], nil
+		m, b.queue[0] = b.queue[0], answer{}
 		b.queue, b.size = b.queue[1:], b.size-m.Size()-overhead
 	}
 	return m, nil
 }
 
 // close returns what was not taken.
-func (b *mailbox) close() []*nats.Msg {
+func (b *mailbox) close() []answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true

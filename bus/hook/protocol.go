@@ -16,7 +16,7 @@ import (
 )
 
 // Prefix comes before a handler's name in the subject of its workers.
-const Prefix = "bus.hook."
+const Prefix = message.HookPrefix
 
 const (
 	headerProperties    = "Bus-Properties"
@@ -35,9 +35,10 @@ var protocolHeaders = []string{headerProperties, headerTimeout, headerSetPropert
 
 // ownHeaders leaves out the protocol's, in any case. A worker copies a request's
 // headers to its reply, so a sender could otherwise choose the outcome.
+// It also leaves out those that the server would obey.
 func ownHeaders(header abi.Header) abi.Header {
 	return header.Filter(func(name []byte) bool {
-		return !slices.ContainsFunc(protocolHeaders, func(h string) bool { return strings.EqualFold(h, string(name)) })
+		return !message.IsCommand(name) && !slices.ContainsFunc(protocolHeaders, func(h string) bool { return strings.EqualFold(h, string(name)) })
 	})
 }
 
@@ -55,8 +56,7 @@ func pack(header abi.Header, body []byte, name string, properties map[string]str
 
 // unpack undoes pack.
 func unpack(m *nats.Msg, name string) (header abi.Header, properties map[string]string, err error) {
-	// nats.go delivers such a message with no headers, and so with no outcome.
-	if m.Header == nil && m.Size() > len(m.Subject)+len(m.Reply)+len(m.Data) {
+	if m.Header[""] != nil { // a line with no colon
 		return nil, nil, errors.New("its headers cannot be read")
 	}
 	values, err := url.ParseQuery(strings.Join(valuesOf(m, name), "&"))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/plan"
@@ -35,14 +36,19 @@ func checkStock(cfg *config.Config) (errs []error) {
 			where.Where += at
 		}
 		stock, _ := handlers.Find(def.Stock)
-		errs = append(errs, placed(&where, stock.Check(handlers.Use{
+		err := stock.Check(handlers.Use{
 			Properties: step.Properties, Own: step.Own, Partial: partial,
 			Resolve: func(address string) error { _, err := cfg.Resolve(address); return err },
 			Granted: func(key, name string) bool {
 				granted := map[string][]string{"kv": def.Allow.KV, "http": def.Allow.HTTP, "queries": def.Allow.Queries}[key]
 				return slices.Contains(granted, name) || name == "" && len(granted) > 0
 			},
-		})))
+		})
+		// The cause may quote any piece of a value.
+		if name, secret := secretIn(step, cfg.Mask, err); secret {
+			err = fmt.Errorf("property %s is not valid, and holds a secret, so the cause is not shown: try it with the value written out", name)
+		}
+		errs = append(errs, placed(&where, err))
 	}
 	for _, name := range slices.Sorted(maps.Keys(cfg.Destinations)) {
 		if d := cfg.Destinations[name]; cfg.Mediations[d.Mediation] != nil && cfg.Lists[cfg.Mediations[d.Mediation].List] != nil {
@@ -57,4 +63,14 @@ func checkStock(cfg *config.Config) (errs []error) {
 		}
 	}
 	return errs
+}
+
+// secretIn returns a property that err is about, and that has a secret variable.
+func secretIn(step plan.Step, mask *config.Mask, err error) (name string, found bool) {
+	for name, value := range step.Properties {
+		if err != nil && mask.Apply(value) != value && strings.Contains(err.Error(), "property "+name) {
+			return name, true
+		}
+	}
+	return "", false
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,8 @@ type Line struct {
 
 // Book is safe for concurrent use, and its zero value is empty.
 type Book struct {
+	mask atomic.Pointer[func(string) string]
+
 	mu    sync.Mutex
 	last  uint64
 	lines map[string][]Line // by handler
@@ -34,7 +37,34 @@ type Book struct {
 
 // Logger returns one that writes to both the book and next.
 func (b *Book) Logger(next *slog.Logger) *slog.Logger {
-	return slog.New(slog.NewMultiHandler(next.Handler(), &writer{book: b}))
+	return slog.New(hiding{slog.NewMultiHandler(next.Handler(), &writer{book: b}), b})
+}
+
+// Hide has the text of every later record pass through mask.
+func (b *Book) Hide(mask func(string) string) { b.mask.Store(&mask) }
+
+type hiding struct {
+	slog.Handler
+	book *Book
+}
+
+func (h hiding) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return hiding{h.Handler.WithAttrs(attrs), h.book}
+}
+
+func (h hiding) Handle(ctx context.Context, r slog.Record) error {
+	mask := h.book.mask.Load()
+	if mask == nil {
+		return h.Handler.Handle(ctx, r)
+	}
+	masked := slog.NewRecord(r.Time, r.Level, (*mask)(r.Message), r.PC)
+	for a := range r.Attrs {
+		if text := a.Value.String(); (*mask)(text) != text {
+			a.Value = slog.StringValue((*mask)(text))
+		}
+		masked.AddAttrs(a)
+	}
+	return h.Handler.Handle(ctx, masked)
 }
 
 func (b *Book) add(l Line) {

@@ -56,8 +56,10 @@ func conform(res *runtime.Result, original message.Message) (err error) {
 	for i := range res.Sends {
 		s := &res.Sends[i]
 		own := message.Stamp(make(message.Header, 0, message.StampSize+len(s.Header)), message.NewID(time.Now()))
-		if hops, ok := original.Header.Lookup(message.HeaderHops); ok {
-			own = abi.Append(own, message.HeaderHops, hops)
+		for _, name := range [...]string{message.HeaderUser, message.HeaderHops} {
+			if value, ok := original.Header.Lookup(name); ok {
+				own = abi.Append(own, name, value)
+			}
 		}
 		if s.Header, err = message.AppendClean(own, s.Header); err == nil {
 			s.Header = message.AppendTrace(s.Header, original.Header)

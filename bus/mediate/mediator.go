@@ -237,6 +237,7 @@ func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
 		j.output, err = setup.Plan.Leave(setup.Dest, message.Message{Header: res.Header, Body: res.Body})
 	default:
 		j.tally = &m.Failed
+		res.Detail = setup.Plan.Mask.Apply(res.Detail)
 		e := Explain(res)
 		e.Point, e.Attempts = message.MediationPoint.Of(setup.Dest.Name), e.Attempts+earlier
 		if res.Outcome == abi.Retry {

@@ -8,6 +8,9 @@ const (
 	PublishPrefix  = "bus.publish."
 	LivePrefix     = "bus.topic."
 	MediatedPrefix = "bus.mediated."
+	HookPrefix     = "bus.hook."
+	AnswerPrefix   = "bus.answer." // of the replies to hooks
+	AdminPrefix    = "bus.admin."
 )
 
 // Temporary is the built-in space of temporary queues. The queue
@@ -50,4 +53,23 @@ func (a Address) String() string {
 func (a Address) Subject() string { return SendPrefix + a.String() }
 
 // Live is where a client subscribes to what is published at a.
-func (a Address) Live() string { return LivePrefix + a.Name + "." + a.Topic }
+func (a Address) Live() string {
+	if owned, ok := strings.CutPrefix(a.Topic, ownerMark); ok && a.Name == Temporary {
+		return ownedPrefix + owned
+	}
+	return LivePrefix + a.Name + "." + a.Topic
+}
+
+// A user's temporary queue is _temporary/NAME to that user, and _temporary/~USER.NAME to all.
+const ownerMark, ownedPrefix = "~", "_WP.temporary."
+
+// Of gives a temporary queue its owner, unless it has one. Any other address stays as it is.
+func (a Address) Of(user string) Address {
+	if a.Name == Temporary && user != "" && a.Topic != "" && !a.Owned() {
+		a.Topic = ownerMark + StreamName(user) + "." + a.Topic
+	}
+	return a
+}
+
+// Owned reports whether a temporary queue's address names its owner.
+func (a Address) Owned() bool { return strings.HasPrefix(a.Topic, ownerMark) }

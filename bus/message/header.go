@@ -18,6 +18,8 @@ import (
 const (
 	HeaderID           = abi.IDHeader
 	HeaderTime         = "Bus-Time"
+	HeaderUser         = "Bus-User"
+	HeaderSeal         = "Bus-Seal"
 	HeaderHops         = "Bus-Hops"
 	HeaderSource       = "Bus-Source"
 	HeaderOnce         = "Bus-Once"
@@ -90,11 +92,14 @@ func checkPath(value string) error {
 // IsBusOwned reports whether only the bus may set this header.
 func IsBusOwned(name []byte) bool {
 	switch string(name) {
-	case HeaderID, HeaderTime, HeaderHops, HeaderSource, HeaderOnce, HeaderReplayed, HeaderSubscription:
+	case HeaderID, HeaderTime, HeaderUser, HeaderSeal, HeaderHops, HeaderSource, HeaderOnce, HeaderReplayed, HeaderSubscription:
 		return true
 	}
 	return IsException(name)
 }
+
+// IsCommand reports whether the NATS server might obey a header.
+func IsCommand(name []byte) bool { return bytes.HasPrefix(name, natsPrefix) }
 
 // IsException reports whether a header is one of those that say why a message failed.
 func IsException(name []byte) bool { return bytes.HasPrefix(name, []byte(exceptionPrefix)) }
@@ -114,7 +119,7 @@ func AppendClean(dst, h Header) (Header, error) {
 		if meant := miscased(name); meant != "" {
 			return nil, fmt.Errorf("header names are case-sensitive, so %q would do nothing: write %s", name, meant)
 		}
-		if bytes.HasPrefix(name, natsPrefix) || IsBusOwned(name) {
+		if IsCommand(name) || IsBusOwned(name) {
 			continue
 		}
 		if bytes.HasPrefix(name, busPrefix) {
@@ -171,7 +176,7 @@ func Stamp(h Header, id ID) Header {
 // Stored returns the message without the headers that only served to store it.
 func (m Message) Stored() Message {
 	m.Header = m.Header.Filter(func(name []byte) bool {
-		return name != nil && !bytes.HasPrefix(name, natsPrefix) && string(name) != HeaderSource && string(name) != HeaderOnce
+		return name != nil && !IsCommand(name) && string(name) != HeaderSource && string(name) != HeaderOnce && string(name) != HeaderSeal
 	})
 	return m
 }

@@ -41,10 +41,11 @@ func NewID(now time.Time) ID {
 	return key.At(now.UnixMilli())
 }
 
-// HashedID returns the id of a send to destination that has this Nats-Msg-Id.
-func HashedID(now time.Time, destination string, msgID []byte) ID {
+// HashedID returns the id of a send to destination that has this Nats-Msg-Id. Users
+// are kept apart, or one could have another's send taken for a repeat.
+func HashedID(now time.Time, destination, user string, msgID []byte) ID {
 	var buf [256]byte
-	sum := sha256.Sum256(append(append(append(buf[:0], destination...), 0), msgID...))
+	sum := sha256.Sum256(append(append(append(append(append(buf[:0], destination...), 0), user...), 0), msgID...))
 	sum[0] |= hashed
 	return Key(sum[:]).At(now.UnixMilli())
 }

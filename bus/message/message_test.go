@@ -52,7 +52,7 @@ func TestStoredForms(t *testing.T) {
 	if got, want := string(r.Pack()), "\xac\x02\x03M_a\x05\x06\x07\x02\x03Q_a\x01h\x01b\x00\x00\x00"; got != want {
 		t.Errorf("the record is %q, want %q", got, want)
 	}
-	if got, want := message.HashedID(time.UnixMilli(0x0102030405), "orders", []byte("42")).String(), "000102030405fd43e714a0f5daf0e920"; got != want {
+	if got, want := message.HashedID(time.UnixMilli(0x0102030405), "orders", "", []byte("42")).String(), "000102030405c007aaeaec313b568c66"; got != want {
 		t.Errorf("the id is %s, want %s", got, want)
 	}
 }

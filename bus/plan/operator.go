@@ -10,16 +10,6 @@ import (
 	"github.com/waypost-bus/waypost/bus/message"
 )
 
-// IsExceptionQueue reports whether failed messages come to d.
-func (p *Plan) IsExceptionQueue(d *Destination) bool {
-	for _, other := range p.destinations {
-		if other.Exception == d.Name {
-			return true
-		}
-	}
-	return d.Name == config.Exceptions
-}
-
 // Mover returns what routes the messages that an operator takes from a point,
 // as sends to address. A message becomes an exception, which can be replayed, if it
 // goes to an exception queue, or has a forward path that would carry it on from there.
@@ -28,7 +18,7 @@ func (p *Plan) Mover(from message.Point, subscription, address string) (func(mes
 	if err != nil {
 		return nil, err
 	}
-	parked := p.IsExceptionQueue(to.Destination)
+	parked := p.exceptions[to.Destination.Name]
 	to.SendAllowed = to.SendAllowed || parked
 	return func(e message.Entry) (message.Entry, error) {
 		m, why := e.Msg, message.Exception{Reason: message.ReasonMoved, Detail: "an operator moved it", Point: from, Subscription: subscription, Time: time.Now()}

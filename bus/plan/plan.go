@@ -19,8 +19,12 @@ import (
 // Plan is immutable and safe for concurrent use.
 type Plan struct {
 	Bus          config.Bus
+	Mask         *config.Mask
 	config       *config.Config
 	destinations map[string]*Destination
+	exceptions   map[string]bool // the queues that failed messages come to
+	originals    map[string]bool // those, and where they forward to
+	users        map[string]*User
 	listening    func(subject string) bool
 }
 
@@ -57,7 +61,6 @@ type Point struct {
 	MaxMessages int
 	Consumers   []Consumer
 	Feeds       []message.Point // for a mediation point: those that configured paths lead on to
-	KeepsFailed bool            // there is no exception destination
 	Live        bool            // what is stored is also published to live subscribers
 }
 
@@ -80,7 +83,10 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 	temporary := config.DefaultDestination(config.TopicSpace, message.Temporary)
 	temporary.Memory, own.Destinations[message.Temporary] = true, temporary
 
-	p := &Plan{Bus: c.Bus, config: &own, destinations: map[string]*Destination{}, listening: listening}
+	p := &Plan{
+		Bus: c.Bus, Mask: c.Mask, config: &own, destinations: map[string]*Destination{},
+		exceptions: map[string]bool{config.Exceptions: true}, listening: listening,
+	}
 	for name, def := range own.Destinations {
 		d := &Destination{Destination: def, mediationPoint: message.MediationPoint.Of(name), endPoint: message.QueuePoint.Of(name), receivable: def.ReceiveAllowed}
 		if def.Kind == config.TopicSpace {
@@ -91,7 +97,7 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 		} else if slices.Contains(releasing, name) && !def.External {
 			d.Mediation = &Mediation{Mediation: config.DefaultMediation("")}
 		}
-		p.destinations[name] = d
+		p.destinations[name], p.exceptions[def.Exception] = d, true
 	}
 	for name := range c.Aliases {
 		if t, _ := p.Resolve(name); t.ReceiveAllowed {
@@ -101,6 +107,7 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 	for _, name := range slices.AppendSeq(p.Aliases(), maps.Keys(c.Destinations)) {
 		p.followPath(name)
 	}
+	p.addUsers()
 	return p
 }
 
@@ -216,10 +223,10 @@ func (d *Destination) Points() []Point {
 		c.Paused = false
 		points = []Point{{
 			Name: d.mediationPoint, External: true, Memory: d.Memory, MaxMessages: d.MaxMessages, Feeds: d.feeds,
-			KeepsFailed: d.Exception == "", Consumers: []Consumer{c},
+			Consumers: []Consumer{c},
 		}}
 	}
-	end := Point{Name: d.endPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, KeepsFailed: d.Exception == ""}
+	end := Point{Name: d.endPoint, Memory: d.Memory, MaxMessages: d.MaxMessages}
 	switch d.Kind {
 	case config.Service:
 		return points

@@ -25,7 +25,7 @@ func (p *Plan) Resolve(address string) (Target, error) {
 	if err != nil {
 		return Target{}, err
 	}
-	if t.Destination.Name == message.Temporary && (t.Topic == "" || !p.listening(message.Address{Name: message.Temporary, Topic: t.Topic}.Live())) {
+	if a := (message.Address{Name: t.Destination.Name, Topic: t.Topic}); a.Name == message.Temporary && (a.Topic == "" || a.Owned() == p.Open() || !p.listening(a.Live())) {
 		return Target{}, fmt.Errorf("temporary queue %q %w", address, errGone)
 	}
 	return Target{Target: t, Destination: p.destinations[t.Destination.Name], Address: address}, nil

@@ -31,6 +31,7 @@ const (
 type Revision struct {
 	Number     int               `json:"number"`
 	Time       time.Time         `json:"time"`
+	User       string            `json:"user"`
 	Summary    string            `json:"summary"`
 	Definition config.Definition `json:"definition"`
 	Releasing  []string          `json:"releasing,omitempty"`

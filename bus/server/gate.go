@@ -2,59 +2,65 @@ package server
 
 import (
 	"crypto/subtle"
-	"strings"
+	"crypto/tls"
+	"net"
 	"sync/atomic"
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
-
-	"github.com/waypost-bus/waypost/bus/wire"
 )
 
-// Subjects that only the bus may publish to. Through any of them a client
-// could get around a mediation, or damage what the bus stores.
-var denyPublish = append(prefixed("$JS.API.",
-	"STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE", "STREAM.SNAPSHOT", "STREAM.RESTORE",
-	"STREAM.MSG", "STREAM.PEER", "STREAM.LEADER", "STREAM.CANCEL_MOVE", "DIRECT",
-	"CONSUMER.CREATE", "CONSUMER.DURABLE", "CONSUMER.DELETE", "CONSUMER.PAUSE", "CONSUMER.RESET",
-	"CONSUMER.UNPIN", "CONSUMER.PEER", "CONSUMER.LEADER", "META", "SERVER", "ACCOUNT"),
-	prefixed("", "$JS.EVENT", wire.Private, "bus.topic")...)
-
-// Subjects that only the bus may subscribe to: they carry unmediated messages,
-// or are requests that the bus answers. No stored message may have such a subject:
-// the server would keep it from any client that also has a wildcard subscription.
-var denySubscribe = prefixed("", "$JS.API", wire.Private, wire.Ingest, "bus.send", "bus.publish", "bus.mediated", "bus.admin")
-
-func prefixed(prefix string, names ...string) []string {
-	subjects := make([]string, len(names))
-	for i, name := range names {
-		subjects[i] = prefix + strings.TrimSuffix(name, ".") + ".>"
-	}
-	return subjects
+// Credentials are what a client has shown of who it is.
+type Credentials struct {
+	User, Password string
+	From           string               // host and port
+	TLS            *tls.ConnectionState // nil without TLS
 }
+
+// Admit returns a client's account, or nil to refuse it. It may block.
+type Admit func(Credentials) *Account
 
 // gate tells the bus's own connections from clients.
 type gate struct {
-	token   string
-	closed  atomic.Bool
-	running func() bool
+	server *Server
+	token  string
+	admit  Admit // set before any client can connect
+	closed atomic.Bool
 }
 
 // Check admits a connection.
 func (g *gate) Check(c natsserver.ClientAuthentication) bool {
-	if subtle.ConstantTimeCompare([]byte(c.GetOpts().Token), []byte(g.token)) == 1 {
-		return true
+	opts := c.GetOpts()
+	if _, remote := c.RemoteAddress().(*net.TCPAddr); !remote {
+		return g.checkOwn(c)
+	}
+	var account *Account
+	if !g.closed.Load() {
+		account = g.admit(Credentials{User: opts.Username, Password: opts.Password, From: c.RemoteAddress().String(), TLS: c.GetTLSConnectionState()})
 	}
 	// A refusal would make a client give up reconnecting, so hold it until the server closes it.
 	if g.closed.Load() {
-		for g.running() {
+		for g.server.nats.Running() {
 			time.Sleep(5 * time.Millisecond)
 		}
 		return false
+	} else if account == nil {
+		return false
 	}
-	c.RegisterUser(&natsserver.User{Permissions: &natsserver.Permissions{
-		Publish:   &natsserver.SubjectPermission{Deny: denyPublish},
-		Subscribe: &natsserver.SubjectPermission{Deny: denySubscribe},
-	}})
-	return true
+	c.RegisterUser(&natsserver.User{Account: account.nats, Permissions: account.permissions})
+	return !account.closed.Load() // else Close may have missed it
+}
+
+func (g *gate) checkOwn(c natsserver.ClientAuthentication) bool {
+	opts := c.GetOpts()
+	if subtle.ConstantTimeCompare([]byte(opts.Token), []byte(g.token)) != 1 {
+		return false
+	} else if opts.Username == "" {
+		return true
+	}
+	account, err := g.server.nats.LookupAccount(opts.Username)
+	if err == nil {
+		c.RegisterUser(&natsserver.User{Account: account})
+	}
+	return err == nil
 }

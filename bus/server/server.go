@@ -2,8 +2,8 @@
 package server
 
 import (
-	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,6 +24,8 @@ const (
 	maxPending = 256 << 20
 	// MaxBatch is the most messages in one atomic write.
 	MaxBatch = 8192
+	// greeting is how long a client may take over its handshake, and again over its login.
+	greeting = 5 * time.Second
 )
 
 // Options say where the server stores and listens.
@@ -31,6 +33,7 @@ type Options struct {
 	Name   string
 	Dir    string
 	Listen string
+	TLS    *tls.Config // nil is none
 	Log    *slog.Logger
 }
 
@@ -38,6 +41,7 @@ type Options struct {
 type Server struct {
 	nats   *natsserver.Server
 	listen string
+	scheme string
 	gate   *gate
 	log    *logger
 }
@@ -50,17 +54,23 @@ func Start(o Options) (*Server, error) {
 		return nil, listenError(o.Listen, err)
 	}
 	_ = probe.Close()
+	if err := mend(o.Dir); err != nil {
+		return nil, fmt.Errorf("start the store in %s: %w", o.Dir, err)
+	}
 	host, portText, _ := net.SplitHostPort(o.Listen)
 	port, _ := strconv.Atoi(portText)
 	if port == 0 {
 		port = natsserver.RANDOM_PORT
 	}
 
-	s := &Server{listen: o.Listen, gate: &gate{token: rand.Text()}, log: &logger{log: o.Log}}
+	s := &Server{listen: o.Listen, scheme: "nats://", log: newLogger(o.Log)}
+	if s.gate = (&gate{server: s, token: rand.Text()}); o.TLS != nil {
+		s.scheme = "tls://"
+	}
 	s.nats, err = natsserver.NewServer(&natsserver.Options{
 		ServerName: o.Name, Host: host, Port: port, DontListen: true, NoSigs: true,
 		MaxPayload: MaxPayload, MaxPending: maxPending,
-		CustomClientAuthentication: s.gate,
+		CustomClientAuthentication: s.gate, AuthTimeout: greeting.Seconds(), TLSConfig: o.TLS, TLSTimeout: greeting.Seconds(),
 		// Most subjects here are replies and acks, each used once.
 		NoSublistCache: true,
 
@@ -76,7 +86,9 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.gate.running = s.nats.Running
+	if err := s.nats.GlobalAccount().AddStreamExport(">", nil); err != nil { // only the bus can add an import
+		return nil, err
+	}
 	s.nats.SetLogger(s.log, false, false)
 	s.nats.Start()
 	if err := s.log.failure(); err != nil {
@@ -104,54 +116,21 @@ func (s *Server) Connect() (*nats.Conn, error) {
 		nats.CustomInboxPrefix(wire.Private+"api"), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
 }
 
-// Map makes the server treat what is published to from as published to to.
-// An empty to ends that.
-func (s *Server) Map(from, to string) error {
-	if to == "" {
-		s.nats.GlobalAccount().RemoveMapping(from)
-		return nil
-	}
-	return s.nats.GlobalAccount().AddMapping(from, to)
-}
-
 // HasSubscriber reports whether anyone subscribes to a subject.
 func (s *Server) HasSubscriber(subject string) bool {
 	return s.nats.GlobalAccount().SubscriptionInterest(subject)
 }
 
 // Listen admits clients, and returns the URL that they use.
-func (s *Server) Listen() (string, error) {
+func (s *Server) Listen(admit Admit) (string, error) {
+	s.gate.admit = admit
 	listening := make(chan struct{})
 	s.nats.AcceptLoop(listening)
 	<-listening
 	if err := s.log.failure(); err != nil {
 		return "", listenError(s.listen, err)
 	}
-	return "nats://" + s.nats.Addr().String(), nil
-}
-
-// DismissClients disconnects every client and admits no more, so that the bus
-// can record their last acks.
-func (s *Server) DismissClients(ctx context.Context) error {
-	s.gate.closed.Store(true)
-	for ctx.Err() == nil {
-		const all = 1 << 20
-		list, err := s.nats.Connz(&natsserver.ConnzOptions{Limit: all})
-		if err != nil {
-			return err
-		}
-		dismissed := false
-		for _, c := range list.Conns {
-			if c.Port != 0 && s.nats.DisconnectClientByID(c.Cid) == nil {
-				dismissed = true
-			}
-		}
-		if !dismissed {
-			break
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	return nil
+	return s.scheme + s.nats.Addr().String(), nil
 }
 
 // Stop shuts the server down and waits for it.

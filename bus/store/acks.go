@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/flow"
@@ -17,12 +15,8 @@ import (
 )
 
 const (
-	ackPrefix = "$JS.ACK."
-	// JetStream forgets a terminated message at once. Where there is no exception
-	// destination that must not happen, so such a consumer's acks are mapped to
-	// heldPrefix, where only the bus hears them, and passed on through passPrefix.
-	heldPrefix = "_WP_HELD.ACK."
-	passPrefix = wire.Private + "ACK."
+	ackPrefix  = "$JS.ACK."
+	pullPrefix = "$JS.API.CONSUMER.MSG.NEXT."
 
 	exhaustedSubject = "$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.>"
 
@@ -32,15 +26,12 @@ const (
 	termDelay     = 5 * time.Second
 )
 
-// ackWatcher hears what consumers tell JetStream, and keeps the ledgers.
+// ackWatcher passes on what consumers tell JetStream, and keeps the ledgers.
 type ackWatcher struct {
 	store  *Store
 	conn   *wire.Conn
 	cancel context.CancelFunc
 	repair sync.WaitGroup
-
-	mapPass func() error
-	passing atomic.Bool
 
 	mu      sync.RWMutex
 	ledgers map[string]*Ledger // by "stream.consumer"
@@ -49,12 +40,8 @@ type ackWatcher struct {
 func watchAcks(ctx context.Context, s *Store) (_ *ackWatcher, err error) {
 	life, cancel := context.WithCancel(context.Background())
 	w := &ackWatcher{store: s, cancel: cancel, ledgers: map[string]*Ledger{}}
-	w.mapPass = sync.OnceValue(func() error { return s.server.Map(passPrefix+">", ackPrefix+">") })
 	onLoss := func() { w.repair.Go(func() { flow.Persist(life, s.log, &flow.Trouble{}, w.restoreAll) }) }
-	w.conn, err = s.server.Dialer().Connect(ctx, onLoss,
-		wire.Subscription{Subject: ackPrefix + ">", Handle: w.heard},
-		wire.Subscription{Subject: heldPrefix + ">", Handle: w.held},
-		wire.Subscription{Subject: exhaustedSubject, Handle: w.exhausted})
+	w.conn, err = s.server.Dialer().Connect(ctx, onLoss, wire.Subscription{Subject: exhaustedSubject, Handle: w.exhausted})
 	if err != nil {
 		cancel()
 		return nil, err
@@ -90,22 +77,7 @@ func (w *ackWatcher) watch(l *Ledger) {
 	w.ledgers[string(l.queue.name)+"."+l.Name] = l
 }
 
-// hold starts or ends holding a point's acks. The server tries every mapping on
-// every message, so a point is held only from when it first has a message.
-func (w *ackWatcher) hold(point message.Point, on bool) error {
-	from := ackPrefix + string(point) + ".>"
-	if !on {
-		return w.store.server.Map(from, "")
-	}
-	if err := w.mapPass(); err != nil {
-		return err
-	}
-	w.passing.Store(true)
-	return w.store.server.Map(from, heldPrefix+string(point)+".>")
-}
-
 func (w *ackWatcher) forget(point message.Point) {
-	_ = w.hold(point, false) // cannot fail
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	maps.DeleteFunc(w.ledgers, func(_ string, l *Ledger) bool { return l.queue.name == point })
@@ -157,26 +129,16 @@ func parseAck(subject []byte) (d delivery, ok bool) {
 	}, true
 }
 
-// route returns where the bus sends an ack. subject is an ack subject with any of the prefixes.
-func (w *ackWatcher) route(subject string) string {
-	_, rest, _ := strings.Cut(subject, ".ACK.")
-	if w.passing.Load() {
-		return passPrefix + rest
-	}
-	return ackPrefix + rest
-}
-
 // tell sends JetStream an ack of any kind.
-func (w *ackWatcher) tell(subject, reply, body string) {
-	to := w.route(subject)
-	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, to, reply, []byte(body)) })
+func (w *ackWatcher) tell(subject, body string) {
+	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, subject, "", []byte(body)) })
 }
 
 // applied returns once JetStream has acted on all that it was told about a
 // consumer. It does that in order, so the answer to one more ack, about a
 // message that does not exist, comes last.
 func (w *ackWatcher) applied(ctx context.Context, l *Ledger) error {
-	to := w.route(l.ackSubject(delivery{deliveries: 1, seq: 1 << 62}))
+	to := l.ackSubject(delivery{deliveries: 1, seq: 1 << 62})
 	return w.conn.Request(ctx, func(out *wire.Writer) { out.Publish(to, out.Reply, []byte(working)) }, func(*wire.Msg) bool { return true })
 }
 
@@ -184,15 +146,38 @@ func (l *Ledger) ackSubject(d delivery) string {
 	return fmt.Sprintf("%s%s.%s.%d.%d.%d.0.0", ackPrefix, l.queue.name, l.Name, d.deliveries, d.seq, d.number)
 }
 
-func (w *ackWatcher) heard(m *wire.Msg) {
-	d, ok := parseAck(m.Subject)
-	l := w.ledger(d.ledger)
-	if !ok || l == nil {
-		return
+// Pull passes on a client's pull. The messages go to reply.
+func (s *Store) Pull(point message.Point, consumer, reply string, request []byte) error {
+	if s.acks.ledger([]byte(string(point)+"."+consumer)) == nil {
+		return fmt.Errorf("stream %s has no consumer %.200q", point, consumer)
 	}
-	switch body := m.Body; {
+	s.acks.pass([]byte(pullPrefix+string(point)+"."+consumer), reply, request)
+	return nil
+}
+
+// Ack takes a client's ack of any kind: first into the ledger, and then to JetStream.
+func (s *Store) Ack(subject []byte, reply string, body []byte) {
+	if d, ok := parseAck(subject); ok && len(subject) <= wire.MaxSubject {
+		if l := s.acks.ledger(d.ledger); l != nil {
+			s.acks.pass(subject, reply, l.hear(d, subject, body))
+		}
+	}
+}
+
+// pass uses one connection for all, so that JetStream gets them in order.
+func (w *ackWatcher) pass(subject []byte, reply string, body []byte) {
+	w.conn.Post(func(b []byte) []byte { return wire.AppendPublish(b, subject, reply, body) })
+	w.conn.Pace()
+}
+
+// hear returns what JetStream is to be told.
+func (l *Ledger) hear(d delivery, subject, body []byte) []byte {
+	switch {
 	case len(body) == 0, string(body) == ack, string(body) == "+OK", bytes.HasPrefix(body, []byte(next)):
 		l.acked(d)
+	case bytes.HasPrefix(body, []byte(term)) && l.consumer().MaxDeliveries == 0:
+		// JetStream would forget the message, and there is no exception destination for it.
+		return l.hear(d, subject, fmt.Appendf(nil, "%s %s", nak, min(termDelay, l.consumer().AckWait)))
 	case bytes.HasPrefix(body, []byte(term)):
 		detail := "a consumer terminated the message"
 		if reason := bytes.TrimSpace(body[len(term):]); len(reason) > 0 {
@@ -203,28 +188,17 @@ func (w *ackWatcher) heard(m *wire.Msg) {
 		l.Naked.Add(1)
 		if most := l.consumer().MaxDeliveries; most > 0 && d.deliveries >= most {
 			// JetStream would notice only when a client next pulls.
-			w.giveUp(l, d)
+			l.giveUp(d)
+			return []byte(ack)
 		} else if len(bytes.TrimSpace(body)) == len(nak) {
-			l.naked(d.seq, string(m.Subject))
+			l.naked(d.seq, string(subject))
 		} else {
 			l.naked(d.seq, "")
 		}
 	case string(body) == working:
 		l.naked(d.seq, "")
 	}
-}
-
-func (w *ackWatcher) held(m *wire.Msg) {
-	d, ok := parseAck(m.Subject)
-	l := w.ledger(d.ledger)
-	if !ok || l == nil {
-		return
-	}
-	if bytes.HasPrefix(m.Body, []byte(term)) {
-		m.Body = fmt.Appendf(nil, "%s %s", nak, min(termDelay, l.consumer().AckWait))
-	}
-	w.heard(m)
-	w.tell(string(m.Subject), m.SafeReply(), string(m.Body))
+	return body
 }
 
 func (w *ackWatcher) exhausted(m *wire.Msg) {
@@ -238,15 +212,15 @@ func (w *ackWatcher) exhausted(m *wire.Msg) {
 		return
 	}
 	if l := w.ledger([]byte(event.Stream + "." + event.Consumer)); l != nil {
-		w.giveUp(l, delivery{deliveries: event.Deliveries, seq: event.Seq})
+		d := delivery{deliveries: event.Deliveries, seq: event.Seq}
+		l.giveUp(d)
+		w.tell(l.ackSubject(d), ack) // otherwise JetStream keeps its delivery count for good
 	}
 }
 
-func (w *ackWatcher) giveUp(l *Ledger, d delivery) {
+func (l *Ledger) giveUp(d delivery) {
 	l.fail(failure{
 		Seq: d.seq, Reason: message.ReasonDeliveries, Attempts: d.deliveries,
 		Detail: fmt.Sprintf("no consumer acked the message in %d deliveries", d.deliveries),
 	})
-	// Otherwise JetStream keeps its delivery count for good.
-	w.tell(l.ackSubject(d), "", ack)
 }

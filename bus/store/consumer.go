@@ -149,7 +149,7 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 				open = append(open, string(m.Reply))
 				free.seqs.Add(a.seq)
 			} else {
-				acks.tell(string(m.Reply), "", ack)
+				acks.tell(string(m.Reply), ack)
 			}
 			got++
 			return got == batch
@@ -163,7 +163,7 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 		n -= got
 	}
 	for _, subject := range open {
-		acks.tell(subject, "", nak)
+		acks.tell(subject, nak)
 	}
 	l.setUnlocked(free)
 	// Or a client could pull newer messages ahead of these.
@@ -171,5 +171,5 @@ func (l *Ledger) skipSettled(ctx context.Context, n uint64) error {
 }
 
 func (l *Ledger) pull(ctx context.Context, request []byte, handle func(*wire.Msg) (last bool)) error {
-	return l.queue.conn.Pull(ctx, "$JS.API.CONSUMER.MSG.NEXT."+string(l.queue.name)+"."+l.Name, request, handle)
+	return l.queue.conn.Pull(ctx, pullPrefix+string(l.queue.name)+"."+l.Name, request, handle)
 }

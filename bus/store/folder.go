@@ -33,6 +33,12 @@ func OpenFolder(path string) (*Folder, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
+	// It holds unmediated messages, and the definition's passwords.
+	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+		if err := os.Chmod(path, info.Mode()&^0o077); err != nil {
+			return nil, fmt.Errorf("others can enter the data folder, and that cannot be changed (%w): set data in [bus] to a folder inside it", err)
+		}
+	}
 	f := &Folder{Path: path, lock: flock.New(filepath.Join(path, lockFile))}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)

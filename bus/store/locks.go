@@ -72,7 +72,7 @@ func (q *Queue) Unlock(ctx context.Context, subscription string, messages []Held
 				// JetStream takes a nak with the number of any delivery that is not yet acked, the next included.
 				subject := l.ackSubject(delivery{deliveries: 1, seq: seq, number: locks.asOf + 1})
 				l.naked(seq, subject)
-				q.store.acks.tell(subject, "", nak)
+				q.store.acks.tell(subject, nak)
 				free.seqs.Add(seq)
 				freed.Add(seq)
 			}

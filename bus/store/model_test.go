@@ -84,10 +84,10 @@ func (m *queueModel) receive(t fataler, n int) {
 		if must(t, err); string(got.Data()) != want {
 			t.Fatal("received ", string(got.Data()), ", want ", want)
 		}
-		must(t, got.DoubleAck(ctx))
+		m.store.Ack([]byte(got.Reply()), "", nil)
 	}
 	m.waiting = m.waiting[n:]
-	must(t, m.store.acks.conn.Flush(ctx))
+	must(t, m.store.acks.applied(ctx, m.queue().Ledgers()[0]))
 }
 
 func (m *queueModel) trim(t fataler) {

@@ -207,11 +207,11 @@ func (p *point) refresh(ctx context.Context) error {
 	if err := p.put(ctx, p.self.subject(), appendNumber(nil, headerExpected, impossible), nil); !errors.As(err, &refusal) {
 		return fmt.Errorf("reload: %w", err)
 	}
-	api, err := p.store.js.Stream(ctx, string(p.name))
+	state, err := p.info(ctx)
 	if err != nil {
-		return fmt.Errorf("reload %s: %w", p.name, err)
+		return err
 	}
-	if err := p.scanThrough(ctx, api.CachedInfo().State.LastSeq); err != nil {
+	if err := p.scanThrough(ctx, state.LastSeq); err != nil {
 		return err
 	}
 	for _, id := range p.doubtful {

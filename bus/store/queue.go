@@ -36,7 +36,6 @@ type Queue struct {
 	owed    []storedCopy // what a scan still expects of the last publication
 	batches uint64
 	spec    plan.Point
-	held    bool
 }
 
 // maxLedgerBytes keeps a checkpoint within one message. Only many subscriptions
@@ -108,7 +107,6 @@ func (q *Queue) configure(ctx context.Context, spec plan.Point) error {
 	if err == nil {
 		q.writing.Lock()
 		q.spec = spec
-		err = q.hold(q.Depth() > 0)
 		q.writing.Unlock()
 	}
 	if err == nil && first {
@@ -125,15 +123,6 @@ func (q *Queue) configure(ctx context.Context, spec plan.Point) error {
 		return fmt.Errorf("%s: %w", q.name.Describe(), err)
 	}
 	return q.point.configure(ctx, spec)
-}
-
-// hold needs writing held.
-func (q *Queue) hold(hasMessages bool) (err error) {
-	if want := q.spec.KeepsFailed && hasMessages; want != q.held {
-		err = q.store.acks.hold(q.name, want)
-		q.held = want && err == nil
-	}
-	return err
 }
 
 // Ledgers returns a ledger for each consumer, by name.

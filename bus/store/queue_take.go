@@ -50,9 +50,6 @@ func (q *Queue) claim(ctx context.Context, t *taking) error {
 		if err == nil {
 			c.locks, err = l.locks(ctx)
 		}
-		if err == nil { // acks that JetStream has had
-			err = q.store.acks.conn.Flush(ctx)
-		}
 		if err != nil {
 			return err
 		}
@@ -147,7 +144,7 @@ func (c claimedLedger) catchUp(ctx context.Context) error {
 		return c.reset(ctx, first)
 	}
 	for next := gone.Iterator(); next.HasNext() && next.PeekNext() <= c.delivered; {
-		q.store.acks.tell(c.ackSubject(delivery{deliveries: 1, seq: next.Next()}), "", ack)
+		q.store.acks.tell(c.ackSubject(delivery{deliveries: 1, seq: next.Next()}), ack)
 	}
 	return q.store.acks.applied(ctx, c.Ledger)
 }

@@ -28,9 +28,6 @@ type storedCopy struct {
 }
 
 func (q *Queue) write(ctx context.Context, from message.SourceID, entries []message.Entry) ([]uint64, error) {
-	if err := q.hold(true); err != nil {
-		return nil, err
-	}
 	audience := q.audience.Load()
 	numbers, copies := make([]uint64, len(entries)), make([]storedCopy, 0, len(entries))
 	var expired []int
@@ -78,7 +75,7 @@ func (q *Queue) writeCopies(ctx context.Context, from message.SourceID, copies [
 			acks, batch = 2, strconv.FormatUint(q.batches, 36)
 		}
 		q.enter(last+1, copies[:n])
-		if err := q.publish(ctx, acks, func(w *wire.Writer) { sendCopies(w, batch, last, from, copies[:n]) }); err != nil {
+		if err := q.publish(ctx, acks, func(w *wire.Writer) { q.sendCopies(w, batch, last, from, copies[:n]) }); err != nil {
 			return err
 		}
 		q.untrimmed.Add(int64(size))
@@ -99,8 +96,12 @@ func (q *Queue) index(seq uint64, m message.Message) {
 
 // sendCopies publishes one write. Outside a batch each message expects the one
 // before it, so that what is stored is a prefix either way.
-func sendCopies(w *wire.Writer, batch string, last uint64, from message.SourceID, copies []storedCopy) {
+func (q *Queue) sendCopies(w *wire.Writer, batch string, last uint64, from message.SourceID, copies []storedCopy) {
 	var h message.Header
+	var sealer *message.Sealer
+	if q.external {
+		sealer = q.store.Sealer(q.name.Destination())
+	}
 	for i, c := range copies {
 		e, alone, final := c.entry, batch == "" || i == 0, i == len(copies)-1
 		h = h[:0]
@@ -115,6 +116,9 @@ func sendCopies(w *wire.Writer, batch string, last uint64, from message.SourceID
 			if final {
 				h = abi.Append(h, headerBatchCommit, "1")
 			}
+		}
+		if sealer != nil {
+			h = sealer.Append(h, e.Msg.Header)
 		}
 		reply := ""
 		if alone || final {

@@ -7,6 +7,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,13 +25,17 @@ import (
 	"github.com/waypost-bus/waypost/bus/wire"
 )
 
-const apiTimeout = 30 * time.Second
+const (
+	apiTimeout = 30 * time.Second
+	sealKey    = "seal"
+)
 
 // Store holds a member's points. It is safe for concurrent use.
 type Store struct {
 	// Shelf holds what is not a message.
 	Shelf *Shelf
 	KV    *KV
+	Audit *Audit
 
 	server *server.Server
 	log    *slog.Logger
@@ -38,6 +43,7 @@ type Store struct {
 	nc     *nats.Conn
 	js     jetstream.JetStream
 
+	sealKey     []byte
 	checkpoints *checkpoints
 	ids         *idTable
 	acks        *ackWatcher
@@ -80,9 +86,22 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 	if s.Shelf, err = openShelf(ctx, s); err != nil {
 		return nil, err
 	}
+	if s.Audit, err = openAudit(ctx, s); err != nil {
+		return nil, err
+	}
+	if s.sealKey, err = s.Shelf.Get(ctx, sealKey); err == nil && s.sealKey == nil {
+		s.sealKey = []byte(rand.Text())
+		err = s.Shelf.Put(ctx, sealKey, s.sealKey)
+	}
+	if err != nil {
+		return nil, err
+	}
 	s.keeper.start(s)
 	return s, nil
 }
+
+// Sealer returns one for a queue with an external mediation.
+func (s *Store) Sealer(queue string) *message.Sealer { return message.NewSealer(s.sealKey, queue) }
 
 // openStream returns the stream that config names, creating it if need be.
 func (s *Store) openStream(ctx context.Context, config jetstream.StreamConfig, mustExist bool) (*stream, error) {
@@ -99,7 +118,7 @@ func (s *Store) openStream(ctx context.Context, config jetstream.StreamConfig, m
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", config.Name, err)
 	}
-	return &stream{name: config.Name, conn: s.conn, api: api}, nil
+	return &stream{name: config.Name, conn: s.conn, js: s.js, api: api}, nil
 }
 
 func damaged(format string, args ...any) error {

@@ -160,7 +160,7 @@ func TestTooManyIDsAreRefusedNotForgotten(t *testing.T) {
 	s.ids.limit = 2
 	var sends []Send
 	for _, id := range []string{"a", "b", "c", "a"} {
-		sends = append(sends, Send{ID: message.HashedID(time.Now(), "a", []byte(id))})
+		sends = append(sends, Send{ID: message.HashedID(time.Now(), "a", "", []byte(id))})
 	}
 	sends = append(sends, Send{ID: message.NewID(time.Now())})
 	s.Point("Q_a").Admit(t.Context(), sends)

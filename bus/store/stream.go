@@ -31,9 +31,19 @@ const (
 type stream struct {
 	name string
 	conn *wire.Conn
+	js   jetstream.JetStream
 	api  jetstream.Stream
 	// large is set where messages are often large, and their headers unimportant.
 	large bool
+}
+
+// info leaves api alone, whose cached copy is not safe for concurrent use.
+func (s *stream) info(ctx context.Context) (jetstream.StreamState, error) {
+	api, err := s.js.Stream(ctx, s.name)
+	if err != nil {
+		return jetstream.StreamState{}, fmt.Errorf("look up %s: %w", s.name, err)
+	}
+	return api.CachedInfo().State, nil
 }
 
 // stored is a message read from a stream. Its bytes are valid only during the

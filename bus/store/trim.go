@@ -100,7 +100,7 @@ func (l *Ledger) repeatNaks() {
 	naks, most := l.copyNaks(), l.consumer().MaxDeliveries
 	for _, seq := range slices.Sorted(maps.Keys(naks)) {
 		if d, _ := parseAck([]byte(naks[seq])); most == 0 || d.deliveries+1 < most {
-			l.queue.store.acks.tell(naks[seq], "", nak)
+			l.queue.store.acks.tell(naks[seq], nak)
 		}
 	}
 }

@@ -40,6 +40,7 @@ type Trial struct {
 	list       runtime.List
 	filter     selector.Filter
 	maxMessage int
+	mask       *config.Mask
 }
 
 // Open loads the handlers that the target needs, and no others.
@@ -62,7 +63,7 @@ func New(cfg *config.Config, mediation *plan.Mediation, load func(*config.Config
 	if err != nil {
 		return nil, err
 	}
-	return &Trial{KV: &kv.Buckets{}, handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), filter: mediation.Filter, maxMessage: cfg.Bus.MaxMessage}, nil
+	return &Trial{KV: &kv.Buckets{}, handlers: handlers, list: mediate.NewList(mediation, handlers.ByName), filter: mediation.Filter, maxMessage: cfg.Bus.MaxMessage, mask: cfg.Mask}, nil
 }
 
 // define prefers a mediation to a folder of the same name, since it brings its properties.
@@ -111,17 +112,17 @@ type Step struct {
 }
 
 // Run gives one message to the list, as if it had just been sent. A message
-// that has been on a bus keeps its Bus-Id and Bus-Time, and an exception gets
+// that has been on a bus keeps its Bus-Id, Bus-Time and Bus-User, and an exception gets
 // its forward path back.
 func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
 	if path := m.Header.Get(message.HeaderExceptionPath); path != "" {
 		m.Header = m.Header.With(message.HeaderForwardPath, path)
 	}
-	input, _, err := door.Accept("", m, t.maxMessage)
+	input, _, err := door.Accept("", "", m, t.maxMessage)
 	if err != nil {
 		return Report{}, err
 	}
-	for _, name := range []string{message.HeaderID, message.HeaderTime} {
+	for _, name := range []string{message.HeaderID, message.HeaderTime, message.HeaderUser} {
 		if value := m.Header.Get(name); value != "" {
 			input.Header = input.Header.With(name, value)
 		}
@@ -133,10 +134,11 @@ func (t *Trial) Run(ctx context.Context, m message.Message) (Report, error) {
 	}
 	txn := kv.NewSession(t.KV).Begin()
 	r.Result = mediate.Apply(ctx, list, input, txn, func(handler string, res runtime.Result) {
+		res.Detail = t.mask.Apply(res.Detail)
 		r.Steps = append(r.Steps, Step{Handler: handler, Before: before, Result: res})
 		before = message.Message{Header: res.Header, Body: res.Body}
 	})
-	if r.Result.Outcome != abi.Pass {
+	if r.Result.Detail = t.mask.Apply(r.Result.Detail); r.Result.Outcome != abi.Pass {
 		r.Result.Header, r.Result.Body = input.Header, input.Body
 	}
 	if r.Writes = txn.Writes(); !t.ReadOnly {

@@ -22,10 +22,12 @@ import (
 const (
 	// Private starts every subject that clients can neither publish nor subscribe to.
 	Private = "_WP."
-	// Ingest starts every subject that a stream listens on. A client could have the
-	// server write anywhere else, by naming it as the reply subject of a request;
-	// the server refuses reply subjects under $JS, and allows streams under $JS.EVENT.
+	// Ingest starts every subject that a stream listens on. The server refuses reply
+	// subjects under $JS, so no answer of its own can ever be steered into a stream.
 	Ingest = "$JS.EVENT.WAYPOST."
+
+	// MaxSubject leaves room for a client's subject and reply in one line of the protocol, with the bus's prefixes.
+	MaxSubject = 1536
 
 	readBuffer = 256 << 10
 	keptBuffer = 4 << 20
@@ -36,13 +38,14 @@ var ErrLost = errors.New("the connection to the embedded server was lost")
 
 // Dialer says how to reach the embedded server as the bus.
 type Dialer struct {
-	Dial  func() (net.Conn, error)
-	Token string
-	Log   *slog.Logger
+	Dial    func() (net.Conn, error)
+	Token   string
+	Account string // "" is the bus's own
+	Log     *slog.Logger
 }
 
 // Subscription gives Handle each message on Subject. Handle runs on the
-// connection's one reader: it must not block, and may call only Post.
+// connection's one reader: it must not block, and may call only Post and Pace.
 type Subscription struct {
 	Subject string
 	Handle  func(*Msg)
@@ -59,6 +62,7 @@ type Conn struct {
 	done   sync.WaitGroup
 	posted chan struct{}
 	lastID atomic.Uint64
+	behind atomic.Bool
 
 	writing sync.Mutex // held across a write
 	spare   []byte
@@ -98,7 +102,7 @@ func (c *Conn) dial() (*frameReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := fmt.Appendf(nil, `CONNECT {"verbose":false,"pedantic":false,"protocol":1,"echo":false,"headers":true,"no_responders":true,"auth_token":%q}`+crlf, c.dialer.Token)
+	hello := fmt.Appendf(nil, `CONNECT {"verbose":false,"pedantic":false,"protocol":1,"echo":false,"headers":true,"no_responders":true,"auth_token":%q,"user":%q}`+crlf, c.dialer.Token, c.dialer.Account)
 	for sid, s := range c.subs {
 		hello = fmt.Appendf(hello, "SUB %s %d"+crlf, s.Subject, sid)
 	}
@@ -165,8 +169,17 @@ func (c *Conn) read(frames *frameReader) error {
 func (c *Conn) Post(build func(frames []byte) []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.outbox = build(c.outbox)
+	if c.outbox = build(c.outbox); len(c.outbox) > keptBuffer {
+		c.behind.Store(true)
+	}
 	c.wake()
+}
+
+// Pace waits for the server if much has been posted, so that a flood of requests cannot fill memory.
+func (c *Conn) Pace() {
+	if c.behind.Load() && c.behind.Swap(false) {
+		_ = c.write() // the reader deals with a broken connection
+	}
 }
 
 func (c *Conn) wake() {

@@ -29,6 +29,12 @@ func AppendPublish[S, R string | []byte](b []byte, subject S, reply R, body []by
 	return append(append(appendHead(b, subject, reply, len(body), header), body...), crlf...)
 }
 
+// AppendStatus appends the frame of a message such as the server makes. status is a number and a line of text.
+func AppendStatus(b []byte, subject, status string) []byte {
+	head := headerStart + " " + status + crlf + crlf
+	return fmt.Appendf(b, "HPUB %s %d %[2]d"+crlf+"%s"+crlf, subject, len(head), head)
+}
+
 // appendHead appends all of a publish that comes before its body.
 func appendHead[S, R string | []byte](b []byte, subject S, reply R, bodyLen int, header []message.Header) []byte {
 	headerLen := 0

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 )
@@ -111,16 +110,11 @@ func (c *Conn) failWaiting() {
 	}
 }
 
-// MayAnswer reports whether the bus may publish to a client's reply subject.
-// It must not do for a client what the client may not do itself.
-func MayAnswer(reply string) bool {
-	return !strings.HasPrefix(reply, "bus.") && !strings.HasPrefix(reply, "$") && !strings.HasPrefix(reply, "_WP")
-}
-
-// SafeReply is the message's reply subject, or "" if the bus may not answer there.
+// SafeReply is a client's reply subject, or "" if the bus may not answer there:
+// it must not publish for a client where the client may not itself.
 func (m *Msg) SafeReply() string {
-	if reply := string(m.Reply); MayAnswer(reply) {
-		return reply
+	if len(m.Reply) == 0 || len(m.Reply) > MaxSubject || m.Reply[0] == '$' || bytes.HasPrefix(m.Reply, []byte("bus.")) || bytes.HasPrefix(m.Reply, []byte(Private)) {
+		return ""
 	}
-	return ""
+	return string(m.Reply)
 }

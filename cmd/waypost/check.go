@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/login"
 )
 
 func checkCommand() *cli.Command {
@@ -25,7 +26,8 @@ func checkCommand() *cli.Command {
 			if err == nil {
 				handlers.Close()
 			}
-			if err := errors.Join(problems, err); err != nil {
+			_, insecure := login.ServerTLS(cfg.Bus.TLS, nil)
+			if err := errors.Join(problems, insecure, err); err != nil {
 				return err
 			}
 			fmt.Printf("%s is valid (handlers: %d, destinations: %d)\n", c.String("config"), len(cfg.Handlers), len(cfg.Destinations))

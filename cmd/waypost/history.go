@@ -45,9 +45,9 @@ func history(c *cli.Context, nc *nats.Conn) error {
 	if c.Bool("json") {
 		return printLines(all)
 	}
-	w := newTable(os.Stdout, "REVISION\tTIME\tBY\tCHANGES")
+	w := newTable(os.Stdout, "REVISION\tTIME\tUSER\tBY\tCHANGES")
 	for _, r := range all {
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\n", r.Number, r.Time.Local().Format(time.DateTime), printable(r.Summary), r.Changes)
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", r.Number, r.Time.Local().Format(time.DateTime), r.User, printable(r.Summary), r.Changes)
 	}
 	if err = w.Flush(); number != 0 {
 		fmt.Println()

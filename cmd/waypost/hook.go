@@ -10,6 +10,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/hook"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/scaffold"
 )
@@ -38,6 +39,8 @@ func runHook(c *cli.Context) error {
 	status, err := admin.GetStatus.Call(c.Context, nc, "")
 	if err != nil {
 		return err
+	} else if !status.Mediate.Match(w.Handler) {
+		return &plan.DeniedError{User: status.User, Role: plan.RoleMediate, Name: w.Handler}
 	} else if !slices.ContainsFunc(status.Handlers, func(h admin.Handler) bool { return h.Name == w.Handler && h.Hook }) {
 		w.Log.Warn("the bus has no handler of this name with hook = true, so nothing will come until it does", "handler", w.Handler)
 	}

@@ -45,9 +45,9 @@ func newApp() *cli.App {
 		Usage:   "a durable message bus with WebAssembly mediation",
 		Version: waypost.Version,
 		Commands: []*cli.Command{
-			initCommand(), runCommand(), checkCommand(),
+			initCommand(), runCommand(), checkCommand(), hashCommand(),
 			sendCommand(), receiveCommand(), requestCommand(), statusCommand(),
-			applyCommand(), deployCommand(), exportCommand(), historyCommand(), rollbackCommand(),
+			applyCommand(), deployCommand(), exportCommand(), historyCommand(), auditCommand(), rollbackCommand(),
 			mediateCommand(), unmediateCommand(), pauseCommand(), resumeCommand(),
 			browseCommand(), locateCommand(), tailCommand(), logsCommand(),
 			moveCommand(), discardCommand(), unlockCommand(), replayCommand(), backupCommand(), restoreCommand(),

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/waypost-bus/waypost/bus"
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/config"
@@ -72,6 +74,19 @@ func (b *Bus) File(definition string) config.File {
 	f := config.File{Name: "waypost.toml", Dir: b.Dir, Text: anyPort + definition}
 	b.Must(os.WriteFile(f.Path(), []byte(f.Text), 0o600))
 	return f
+}
+
+// Stream looks at any stream, which a client cannot.
+func (b *Bus) Stream(name string) jetstream.StreamState {
+	b.T.Helper()
+	nc, err := b.running.Connect()
+	b.Must(err)
+	defer nc.Close()
+	js, err := jetstream.New(nc)
+	b.Must(err)
+	s, err := js.Stream(context.Background(), name)
+	b.Must(err)
+	return s.CachedInfo().State
 }
 
 // Console returns the console's URL.

@@ -3,12 +3,12 @@
 /**
  * @typedef {{kind: string, consumer?: string, depth: number, locked: number, entered: number, deliveries?: {failed: number}, oldest_seconds: number,
  *   in_per_second: number, out_per_second: number, state: string, blocker?: string}} Point
- * @typedef {{name: string, kind: string, target?: string, mediation?: string, external_mediation?: boolean, handlers?: string[], paused?: boolean,
+ * @typedef {{name: string, kind: string, roles?: string[], target?: string, mediation?: string, external_mediation?: boolean, handlers?: string[], paused?: boolean,
  *   exception?: string, forward_path?: string[], routes?: {to: string, count: number}[],
  *   counts?: Record<string, number>, points: Point[]}} Destination
  * @typedef {{name: string, module?: string, stock?: string, hook?: boolean, digest?: string, outcomes: Record<string, number>, mean_seconds: number,
  *   instances: number, memory_bytes: number}} Handler
- * @typedef {{bus: string, version: string, revision: number, started: string, refused: number,
+ * @typedef {{bus: string, user?: string, admin: boolean, version: string, revision: number, started: string, refused: number,
  *   destinations: Destination[], handlers?: Handler[], mediations?: string[]}} Status
  * @typedef {{destination: string, point?: string, subscription?: string, id?: string, selector?: string}} Selection
  * @typedef {{destination: string, point: string, state: string, since: string, subscriptions?: string[],
@@ -25,11 +25,19 @@ export class Refusal extends Error {
   }
 }
 
+/** The bus wants a login. */
+export class Stranger extends Error {}
+
+/** @param {string} path @param {unknown} request */
+export async function post(path, request = null) {
+  const response = await fetch(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request) });
+  if (!response.ok) throw new (response.status === 401 ? Stranger : Error)(await response.text());
+  return response;
+}
+
 /** @param {string} operation @param {unknown} request @returns {Promise<any>} */
 export async function call(operation, request = null) {
-  const response = await fetch(`api/${operation}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request) });
-  if (!response.ok) throw new Error(await response.text());
-  const { result, error } = await response.json();
+  const { result, error } = await (await post(`api/${operation}`, request)).json();
   if (error) throw new Refusal(error, result);
   return result;
 }

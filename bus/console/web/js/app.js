@@ -1,35 +1,39 @@
 // Chooses the page, and keeps it fed with the bus's status.
-import { call, depthOf, exceptionQueues } from "./api.js";
+import { call, depthOf, exceptionQueues, post, Stranger } from "./api.js";
+import { auditPage } from "./audit.js";
 import { destinationPage } from "./destination.js";
 import { fill, h } from "./dom.js";
 import { exceptionsPage } from "./exceptions.js";
 import { short } from "./format.js";
 import { handlersPage } from "./handlers.js";
 import { historyPage } from "./history.js";
+import { loginPage } from "./login.js";
 import { logsPage } from "./logs.js";
 import { locatePage } from "./messages.js";
 import { overviewPage } from "./overview.js";
 import { tryPage } from "./try.js";
 
-/** @type {Record<string, {title: string, open: (query: URLSearchParams) => import("./api.js").Page, unlisted?: boolean}>} */
+/** @type {Record<string, {title: string, open: (query: URLSearchParams) => import("./api.js").Page, unlisted?: boolean, forAll?: boolean}>} */
 const pages = {
-  "/": { title: "Overview", open: overviewPage },
+  "/": { title: "Overview", open: overviewPage, forAll: true },
   "/exceptions": { title: "Exceptions", open: exceptionsPage },
   "/handlers": { title: "Handlers", open: handlersPage },
   "/try": { title: "Try a message", open: tryPage },
   "/logs": { title: "Logs", open: logsPage },
   "/history": { title: "History", open: historyPage },
-  "/destination": { title: "Destination", open: destinationPage, unlisted: true },
+  "/audit": { title: "Audit log", open: auditPage },
+  "/destination": { title: "Destination", open: destinationPage, unlisted: true, forAll: true },
   "/locate": { title: "Find a message", open: locatePage, unlisted: true },
 };
 
 const byID = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
 
-let path = "/", timer = 0, turn = 0;
+let path = "/", timer = 0, turn = 0, loggingIn = false;
 /** @type {import("./api.js").Page} */
 let page;
 
 function navigate() {
+  document.body.classList.toggle("stranger", (loggingIn = false));
   const [wanted, query] = location.hash.slice(1).split("?");
   const parameters = new URLSearchParams(query);
   path = Object.hasOwn(pages, wanted) ? wanted : "/";
@@ -40,8 +44,18 @@ function navigate() {
   refresh();
 }
 
+function askToLogIn() {
+  document.body.classList.toggle("stranger", (loggingIn = true));
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
+  document.title = "Log in · Waypost";
+  byID("offline").hidden = true;
+  byID("main").replaceChildren(loginPage(navigate));
+  byID("main").querySelector("input")?.focus();
+}
+
 async function refresh() {
   clearTimeout(timer);
+  if (loggingIn) return;
   const started = performance.now(), mine = ++turn;
   let took = 0;
   try {
@@ -50,9 +64,11 @@ async function refresh() {
     if (mine !== turn) return;
     took = performance.now() - started;
     showFrame(status);
+    if (!status.admin && !pages[path].forAll) return void (location.hash = "#/");
     await page.update(status);
     byID("offline").hidden = true;
   } catch (error) {
+    if (error instanceof Stranger) return mine === turn ? askToLogIn() : undefined;
     const text = error instanceof TypeError ? "The bus does not answer, so this page is out of date. Trying again…" : /** @type {Error} */ (error).message;
     Object.assign(byID("offline"), { hidden: false, textContent: text });
   }
@@ -64,7 +80,9 @@ async function refresh() {
 function showFrame(status) {
   const failed = depthOf(exceptionQueues(status));
   fill(byID("about"), `${status.bus} · revision ${status.revision}`);
-  fill(byID("nav"), Object.entries(pages).filter(([, p]) => !p.unlisted).map(([to, p]) =>
+  Object.assign(byID("logout"), { hidden: !status.user, textContent: `Log out ${status.user}` });
+  byID("locate").hidden = !status.admin;
+  fill(byID("nav"), Object.entries(pages).filter(([, p]) => !p.unlisted && (status.admin || p.forAll)).map(([to, p]) =>
     h("a", { href: `#${to}`, "aria-current": to === path && "page" }, p.title, to === "/exceptions" && failed > 0 && h("span.badge.bad", {}, short(failed)))));
 }
 
@@ -77,6 +95,7 @@ function setTheme(theme) {
 }
 
 setTheme(localStorage.getItem("theme") ?? "system");
+byID("logout").onclick = () => post("logout").then(askToLogIn, refresh);
 byID("skip").onclick = () => byID("main").focus();
 byID("locate").onsubmit = (event) => {
   event.preventDefault();

@@ -6,7 +6,7 @@ import { moment } from "./format.js";
 import { button, checkbox, heading, panel } from "./parts.js";
 
 /** @typedef {{table: string, change: string, keys?: {key: string, old?: string, new?: string}[]}} Difference */
-/** @typedef {{revision: number, time: string, summary: string, differences: Difference[] | null}} Revision */
+/** @typedef {{revision: number, time: string, user: string, summary: string, differences: Difference[] | null}} Revision */
 
 /** @param {Difference[]} differences */
 function diff(differences) {
@@ -36,7 +36,7 @@ export function historyPage() {
       shown = status.revision;
       fill(list, all.toReversed().map((r, i) => panel(
         h("div.row.ends", {},
-          h("div.row", {}, h("h2", {}, `Revision ${r.revision}`), h("code.wrap", {}, r.summary), h("span.soft", {}, moment(r.time))),
+          h("div.row", {}, h("h2", {}, `Revision ${r.revision}`), h("code.wrap", {}, r.summary), h("span.soft", {}, `${moment(r.time)} · ${r.user}`)),
           i === 0 ? h("span.badge.good", {}, "running") : button("Roll back to this", () => rollback(r.revision))),
         r.differences && diff(r.differences))));
     },

@@ -21,9 +21,9 @@ export function overviewPage() {
     const shown = matching.length > mostNodes ? matching.toSorted((a, b) => activity(b) - activity(a)).slice(0, mostNodes) : matching;
     map.draw(last, shown);
     fill(help,
-      matching.length === 0 && empty("No destination has such a name"),
+      matching.length === 0 && empty(last.destinations.length ? "No destination has such a name" : "You have no role at any destination"),
       matching.length > mostNodes && h("p.soft", {}, `Showing ${mostNodes} of ${count(matching.length)} destinations, busy ones first. Filter to find the others.`),
-      last.destinations.length === 1 && empty("This bus has no destinations yet", "Add a queue to waypost.toml, and run waypost apply.", h("pre", {}, '[[queue]]\nname = "orders"')),
+      last.admin && last.destinations.length === 1 && empty("This bus has no destinations yet", "Add a queue to waypost.toml, and run waypost apply.", h("pre", {}, '[[queue]]\nname = "orders"')),
       last.destinations.length > 1 && last.destinations.every((d) => d.points.every((p) => !p.depth && !p.entered)) &&
         empty("No message has come since the bus started", h("pre", {}, `waypost send ${(last.destinations.find((d) => d.kind === "queue" && d.name[0] !== "_") ?? { name: "SPACE/TOPIC" }).name} '{"id":1}'`)));
   }
@@ -49,7 +49,7 @@ function figures(status) {
     figure("Consumed", out(points.filter((p) => p.consumer && p.kind !== "mediation"))),
     figure("Waiting", count(depthOf(working))),
     figure("Oldest", oldest ? duration(oldest) : "–"),
-    figure("Exceptions", count(depthOf(failed)), depthOf(failed) > 0));
+    status.admin && figure("Exceptions", count(depthOf(failed)), depthOf(failed) > 0));
 }
 
 /** @param {import("./api.js").Status} status */

@@ -1,0 +1,154 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Bus is the [bus] table.
+type Bus struct {
+	Name            string
+	Listen          string
+	Console         string // "" is off
+	Data            string
+	MaxMessage      int
+	DuplicateWindow time.Duration
+	TLS             TLS
+	// Shared are the environment variables that are no secret.
+	Shared  []string
+	Written Keys
+
+	exposed *exposure // the first address beyond loopback, if there is one
+}
+
+// TLS holds paths. With no Cert, it is off.
+type TLS struct{ Cert, Key, CA string }
+
+// exposure is an address that other machines can reach.
+type exposure struct {
+	table *table
+	key   string
+}
+
+func readBus(t *table) Bus {
+	b := Bus{Name: DefaultBusName, Data: DefaultData, DuplicateWindow: DefaultDuplicateWindow}
+	b.readListen(t)
+	t.name("name", &b.Name)
+	t.path("data", &b.Data)
+	size := uint64(DefaultMaxMessage)
+	t.size("max_message", &size, 1, MaxMessage)
+	b.MaxMessage = int(size)
+	t.duration("duplicate_window", &b.DuplicateWindow, 100*time.Millisecond, 30*day)
+	b.readConsole(t)
+	b.Shared = t.texts(sharedKey, `a list of environment variables, like ["REGION"]`)
+	for _, name := range b.Shared {
+		if ref := "${" + name + "}"; variable.FindString(ref) != ref {
+			t.problem(sharedKey, `%s has %q, and must hold bare names, like "REGION"`, sharedKey, name)
+		}
+	}
+	b.Written = t.written()
+	t.finish()
+	return b
+}
+
+// readListen reads what a client needs too.
+func (b *Bus) readListen(t *table) {
+	b.Listen = cmp.Or(b.address(t, "listen", `a host and port, like "127.0.0.1:4222"`), DefaultListen)
+	values, _ := get[map[string]any](t, "tls", `a table, like { cert = "bus.pem", key = "bus.key" }`)
+	files := t.within("tls", "tls", values)
+	defer files.finish()
+	for key, into := range map[string]*string{"cert": &b.TLS.Cert, "key": &b.TLS.Key, "ca": &b.TLS.CA} {
+		if files.known = append(files.known, key); values[key] != "" {
+			files.path(key, into)
+		}
+	}
+	if given := func(key string) bool { return values[key] != nil && values[key] != "" }; given("cert") != given("key") || given("ca") && !given("cert") {
+		files.problem("", "it needs both cert and key")
+	}
+}
+
+func (b *Bus) readConsole(t *table) {
+	if t.values["console"] == "off" {
+		t.known = append(t.known, "console")
+		return
+	}
+	standard := DefaultConsole
+	if strings.HasSuffix(b.Listen, ":0") { // one bus of several, as in a test
+		standard = "127.0.0.1:0"
+	}
+	b.Console = cmp.Or(b.address(t, "console", `a host and port, like "127.0.0.1:8222", or "off"`), standard)
+}
+
+// address reads one to listen on.
+func (b *Bus) address(t *table, key, want string) string {
+	address, ok := t.text(key, want)
+	if !ok {
+		return ""
+	}
+	host, port, err := net.SplitHostPort(address)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		t.wrong(key, want)
+	} else if !IsLoopback(host) && b.exposed == nil {
+		b.exposed = &exposure{t, key}
+	}
+	return address
+}
+
+// IsLoopback reports whether a host, with or without a port, can only mean this machine.
+func IsLoopback(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return strings.EqualFold(host, "localhost") || net.ParseIP(strings.Trim(host, "[]")).IsLoopback()
+}
+
+// checkExposure refuses to serve other machines without users and TLS.
+func (l *loader) checkExposure(d *document) {
+	e, needs, lines := l.Bus.exposed, []string{}, ""
+	if e == nil {
+		return
+	}
+	if l.Bus.TLS.Cert == "" {
+		needs, lines = append(needs, "tls"), "\n\n    # under [bus]\n"+`    tls = { cert = "bus.pem", key = "bus.key" }`
+	}
+	if len(d.tables("user")) == 0 {
+		needs, lines = append(needs, "users"), lines+"\n\n    [[user]]\n    name = \"admin\"\n    password = \"${ADMIN_PASSWORD}\" # or what `waypost hash` prints\n    admin = true"
+	}
+	if len(needs) == 0 {
+		return
+	}
+	line := 0
+	if e.table.doc == d {
+		line = e.table.line(e.key)
+	}
+	d.problem(line, "%s: %s is %q, which reaches beyond loopback: that needs %s. Use \"127.0.0.1:PORT\", or add:%s\n",
+		e.table.title, e.key, e.table.values[e.key], strings.Join(needs, " and "), lines)
+}
+
+// Pair reads the certificate and its key.
+func (t TLS) Pair() (*tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+	if err != nil {
+		return nil, fmt.Errorf("certificate %s and key %s: %w; both must be PEM files, and the key must not be encrypted", t.Cert, t.Key, err)
+	}
+	if now := time.Now(); now.After(pair.Leaf.NotAfter) {
+		return nil, fmt.Errorf("certificate %s expired on %s", t.Cert, pair.Leaf.NotAfter.Format(time.DateOnly))
+	}
+	return &pair, nil
+}
+
+// Trust adds a file's certificates to a pool.
+func Trust(pool *x509.CertPool, path string) error {
+	text, err := os.ReadFile(path)
+	if err == nil && !pool.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----", path)
+	}
+	return err
+}
