@@ -110,7 +110,9 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 	b.desks = &desk.Desks{Server: b.server, Engine: b.engine, Admin: b.admin, Logins: logins, Conn: nc, Log: b.log}
 	b.engine.Adopted = func(s *engine.Setup) {
 		book.Hide(s.Config.Mask.Apply)
-		b.desks.Review()
+		if b.desks.Review(); web != nil {
+			web.Review()
+		}
 	}
 	b.stops = append(b.stops, b.dismiss, b.interrupt)
 

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -40,8 +39,7 @@ type Server struct {
 	Own string
 }
 
-// Connect reaches the bus. Beyond loopback, it insists on TLS.
-func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
+func (s Server) parse() (*url.URL, error) {
 	if !strings.Contains(s.URL, "://") {
 		s.URL = "nats://" + s.URL
 	}
@@ -50,9 +48,25 @@ func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 		// The parser's own error would repeat the password.
 		return nil, errors.New("the bus's URL is not like nats://HOST:PORT or nats://USER:PASSWORD@HOST:PORT, with any of / ? # % in the password escaped")
 	}
-	if password, _ := u.User.Password(); s.User == "" || s.User == u.User.Username() {
-		s.User, s.Password = u.User.Username(), cmp.Or(password, s.Password)
+	return u, nil
+}
+
+// Login returns the user and password that Connect would give.
+func (s Server) Login() (user, password string) {
+	if u, err := s.parse(); err == nil && (s.User == "" || s.User == u.User.Username()) {
+		password, _ = u.User.Password()
+		return u.User.Username(), cmp.Or(password, s.Password)
 	}
+	return s.User, s.Password
+}
+
+// Connect reaches the bus. Beyond loopback, it insists on TLS.
+func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
+	u, err := s.parse()
+	if err != nil {
+		return nil, err
+	}
+	s.User, s.Password = s.Login()
 	if ip := net.ParseIP(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() { // as listen may be
 		u.Host = net.JoinHostPort("localhost", u.Port())
 	}
@@ -88,17 +102,27 @@ func (s Server) tls() (*tls.Config, error) {
 		settings.RootCAs = x509.NewCertPool()
 		return settings, config.Trust(settings.RootCAs, s.TLS.CA)
 	}
-	text, _ := os.ReadFile(s.Own) // without it, the system's authorities decide
-	if own, _ := pem.Decode(text); own != nil {
+	if firstCertificate(s.Own) != nil { // without it, the system's authorities decide
 		// A listening address need not be among a certificate's names.
 		settings.InsecureSkipVerify, settings.VerifyConnection = true, func(c tls.ConnectionState) error {
-			if !bytes.Equal(c.PeerCertificates[0].Raw, own.Bytes) {
+			if !bytes.Equal(c.PeerCertificates[0].Raw, firstCertificate(s.Own)) { // read again, since it may be renewed
 				return fmt.Errorf("its certificate is not the one in %s: %w", s.Own, x509.UnknownAuthorityError{})
 			}
 			return nil
 		}
 	}
 	return settings, nil
+}
+
+// firstCertificate passes over a key in the same file.
+func firstCertificate(path string) []byte {
+	text, _ := config.ReadPEM(path)
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			return block.Bytes
+		}
+	}
+	return nil
 }
 
 func (s Server) explain(u *url.URL, err error) error {

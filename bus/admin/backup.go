@@ -104,9 +104,34 @@ func (s *Service) startBackup(ctx context.Context) error {
 
 // hashed keeps out of a backup the passwords that the bus needs only to check.
 func hashed(t config.Table, key string) string {
-	if text := t.Keys.Text(key); key == "password" && !config.IsHash(text) && len(config.Variables(text)) == 0 {
-		hash, _ := login.Hash(strings.ReplaceAll(text, "$${", "${")) // its length has been checked
+	if password := plainPassword(t); key == "password" && password != "" {
+		hash, _ := login.Hash(password) // its length has been checked
 		return strconv.Quote(hash)
 	}
 	return t.Keys[key]
+}
+
+// plainPassword is "" unless the table has one written out.
+func plainPassword(t config.Table) string {
+	if text := t.Keys.Text("password"); !config.IsHash(text) && len(config.Variables(text)) == 0 {
+		return strings.ReplaceAll(text, "$${", "${")
+	}
+	return ""
+}
+
+// unhashed undoes hashed where the bus or its file has the same password. That
+// user then stays connected, and counts as the same worker of a hook.
+func (s *Service) unhashed(def config.Definition) config.Definition {
+	known := []config.Definition{s.history.Current().Definition}
+	if cfg, _ := s.ownFile(); cfg != nil {
+		known = append(known, cfg.Definition)
+	}
+	return def.WithKeys(func(t config.Table, key string) string {
+		for _, other := range known {
+			if own, _ := other.Find(t.Kind, t.Name); key == "password" && plainPassword(own) != "" && login.IsHashOf(t.Keys.Text(key), plainPassword(own)) {
+				return own.Keys[key]
+			}
+		}
+		return t.Keys[key]
+	})
 }

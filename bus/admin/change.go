@@ -46,6 +46,7 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 	if err != nil {
 		return out, err
 	}
+	warnings := usersNotes(s.engine.Setup().Config, cfg)
 	var audited *Audited
 	c.User = author(ctx)
 	if !c.dryRun {
@@ -84,7 +85,7 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 		}
 		out.Notes = append(out.Notes, fmt.Sprintf(note, english.Plural(o.Count, "message", ""), o.Where))
 	}
-	if c.dryRun {
+	if out.Notes = append(out.Notes, warnings...); c.dryRun {
 		return out, nil
 	}
 	for _, note := range out.Notes {

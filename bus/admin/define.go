@@ -90,6 +90,9 @@ func (s *Service) resolve(ref ModuleRef, modules loader.Modules) (string, error)
 }
 
 func (s *Service) apply(ctx context.Context, req ApplyRequest) (out Changed, err error) {
+	if req.File.Name == "" { // or an empty request would remove every table, users too
+		return out, errors.New("the request has no file")
+	}
 	modules, digests := loader.Modules{}, map[string]string{}
 	for name, ref := range req.Modules {
 		var failure error

@@ -62,7 +62,7 @@ func (s *Service) restore(ctx context.Context, req RestoreRequest) (out Changed,
 	meterOf(ctx).total.Store(int64(count))
 	summary := fmt.Sprintf("restore %s as of %s", m.Bus, m.Time.Format(time.RFC3339))
 	out, err = s.change(ctx, change{
-		Revision: revision.Revision{Summary: summary, Definition: m.Definition, Releasing: m.Releasing, Discard: req.Discard, Restore: true},
+		Revision: revision.Revision{Summary: summary, Definition: s.unhashed(m.Definition), Releasing: m.Releasing, Discard: req.Discard, Restore: true},
 		title:    "the backup's definition", modules: modules,
 		refill: func(life context.Context) ([]string, error) {
 			return s.refill(context.WithValue(life, meterKey{}, meterOf(ctx)))

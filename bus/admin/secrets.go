@@ -129,6 +129,20 @@ func workersOf(cfg *config.Config, h *config.Handler) map[string]string {
 	return passwords
 }
 
+// usersNotes warns of a change that lets everyone in, or shuts every admin out.
+func usersNotes(before, after *config.Config) []string {
+	hasAdmin := func(cfg *config.Config) bool {
+		return cfg == nil || len(cfg.Users) == 0 || slices.ContainsFunc(slices.Collect(maps.Values(cfg.Users)), func(u *config.User) bool { return u.Admin })
+	}
+	switch {
+	case before != nil && len(before.Users) > 0 && len(after.Users) == 0:
+		return []string{"this definition has no users, so any program on the machine may send, receive and administer"}
+	case hasAdmin(before) && !hasAdmin(after):
+		return []string{"no user is an admin in this definition, so only the bus's own file can change it, with `waypost run --apply`"}
+	}
+	return nil
+}
+
 // mask hides the secrets of the definition that runs.
 func (s *Service) mask(text string) string {
 	if cfg := s.engine.Setup().Config; cfg != nil {

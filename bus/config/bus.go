@@ -10,6 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Bus is the [bus] table.
@@ -134,7 +137,12 @@ func (l *loader) checkExposure(d *document) {
 
 // Pair reads the certificate and its key.
 func (t TLS) Pair() (*tls.Certificate, error) {
-	pair, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+	cert, noCert := ReadPEM(t.Cert)
+	key, noKey := ReadPEM(t.Key)
+	if err := cmp.Or(noCert, noKey); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
 		return nil, fmt.Errorf("certificate %s and key %s: %w; both must be PEM files, and the key must not be encrypted", t.Cert, t.Key, err)
 	}
@@ -146,9 +154,18 @@ func (t TLS) Pair() (*tls.Certificate, error) {
 
 // Trust adds a file's certificates to a pool.
 func Trust(pool *x509.CertPool, path string) error {
-	text, err := os.ReadFile(path)
+	text, err := ReadPEM(path)
 	if err == nil && !pool.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("%s holds no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----", path)
 	}
 	return err
+}
+
+// ReadPEM reads a file of certificates or keys, which may have a byte order mark.
+func ReadPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	return text, err
 }

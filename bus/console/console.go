@@ -37,6 +37,7 @@ type Console struct {
 	URL      string
 	listener net.Listener
 	server   *http.Server
+	sessions sessions
 }
 
 // Listen takes the address. Requests wait until Serve.
@@ -51,7 +52,7 @@ func Listen(address string, secure *tls.Config, log *slog.Logger) (*Console, err
 	if secure != nil {
 		scheme = "https://"
 	}
-	return &Console{URL: scheme + listener.Addr().String(), listener: listener, server: &http.Server{
+	return &Console{URL: scheme + listener.Addr().String(), listener: listener, sessions: sessions{open: map[tokenHash]*session{}}, server: &http.Server{
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 64 << 10, TLSConfig: secure.Clone(), ErrorLog: stdlog.New(sparing{log, rate.NewLimiter(1, 20)}, "", 0),
 	}}, nil
@@ -73,7 +74,8 @@ func (s sparing) Write(line []byte) (int, error) {
 // Serve answers requests until Close.
 func (c *Console) Serve(service *admin.Service, logins *login.Checker) {
 	_, port, _ := net.SplitHostPort(c.listener.Addr().String())
-	s := &sessions{logins: logins, cookie: "waypost-" + port, open: map[tokenHash]*session{}}
+	s := &c.sessions
+	s.logins, s.cookie = logins, "waypost-"+port
 	web, _ := fs.Sub(files, "web")
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(web))

@@ -117,6 +117,15 @@ func (s *sessions) add(token tokenHash, granted login.Session) {
 	s.open[token] = &session{granted, now.Add(sessionLife)}
 }
 
+// Review follows each change of the definition, so that a login that has ended
+// does not come back with its user or password.
+func (c *Console) Review() {
+	s := &c.sessions
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.open, func(_ tokenHash, old *session) bool { return s.logins.User(old.Session) == nil })
+}
+
 func (s *sessions) logout(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	delete(s.open, s.tokenOf(r))

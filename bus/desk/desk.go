@@ -38,7 +38,8 @@ type desk struct {
 	session login.Session
 	account *server.Account
 	conn    *wire.Conn
-	heard   []string // guarded by Desks.mu
+	heard   []string   // guarded by Desks.mu
+	rights  *plan.User // as last reviewed; likewise
 	ended   atomic.Bool
 	asking  atomic.Int64
 
@@ -49,7 +50,7 @@ type desk struct {
 }
 
 func (ds *Desks) newDesk(session login.Session, u *plan.User) (d *desk, err error) {
-	d = &desk{Desks: ds, session: session}
+	d = &desk{Desks: ds, session: session, rights: u}
 	if d.account, err = ds.Server.NewAccount(noPublish, noSubscribe); err != nil {
 		return nil, err
 	}

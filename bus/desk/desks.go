@@ -65,12 +65,14 @@ func (ds *Desks) Admit(c server.Credentials) *server.Account {
 }
 
 // Review follows each change of the definition. It disconnects a user who has
-// gone, has another password, or could go on hearing what it no longer may.
+// gone, has another password, or could go on getting what it no longer may: by a
+// subscription, or by a pull that already waits.
 func (ds *Desks) Review() {
 	ds.mu.Lock()
 	defer ds.mu.Unlock()
 	for session, d := range ds.open {
-		if u := ds.Logins.User(session); u != nil && d.hear(u.Heard()) == nil {
+		if u := ds.Logins.User(session); u != nil && !u.Lost(d.rights) && d.hear(u.Heard()) == nil {
+			d.rights = u
 			continue
 		}
 		delete(ds.open, session)

@@ -22,16 +22,17 @@ import (
 )
 
 const (
-	// Guesses is how many different wrong passwords one address may try for one
-	// user, and GuessEvery how soon it gets another.
-	Guesses, GuessEvery = 10, 5 * time.Second
+	// Guesses is how many different wrong passwords one address may try for one user.
+	Guesses = 10
+	// GuessEvery is how soon it gets another.
+	GuessEvery = 5 * time.Second
 	// refusalTime is how long every refusal takes, so that none tells which users exist.
 	refusalTime = 300 * time.Millisecond
 	maxWatched  = 1 << 16
 )
 
 // ErrRefused is all that a client is told.
-var ErrRefused = errors.New("the user or password is wrong")
+var ErrRefused = errors.New("the user or password is wrong, or too many wrong ones were tried")
 
 // Checker is safe for concurrent use.
 type Checker struct {
@@ -161,7 +162,7 @@ func (c *Checker) matches(own, given string) bool {
 	}
 	c.hashing <- struct{}{}
 	defer func() { <-c.hashing }()
-	return bcrypt.CompareHashAndPassword([]byte(own), []byte(given)) == nil
+	return IsHashOf(own, given)
 }
 
 func (c *Checker) attempts(user, from string) *attempts {
@@ -187,4 +188,9 @@ func (c *Checker) attempts(user, from string) *attempts {
 func Hash(password string) (string, error) {
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 	return string(hash), err
+}
+
+// IsHashOf reports whether a hash was made from a password.
+func IsHashOf(hash, password string) bool {
+	return bcrypt.CompareHashAndPassword([]byte(hash), []byte(password)) == nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/textproto"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -121,6 +122,12 @@ func AppendClean(dst, h Header) (Header, error) {
 		}
 		if IsCommand(name) || IsBusOwned(name) {
 			continue
+		}
+		if len(name) > len(busPrefix) && bytes.EqualFold(name[:len(busPrefix)], busPrefix) && senderHeaders[string(name)] == nil {
+			// A consumer that ignores case would take it for the bus's.
+			if own := textproto.CanonicalMIMEHeaderKey(string(name)); IsBusOwned([]byte(own)) {
+				return nil, fmt.Errorf("header %.80q differs only by case from %.80s, which the bus sets: leave it out", name, own)
+			}
 		}
 		if bytes.HasPrefix(name, busPrefix) {
 			check := senderHeaders[string(name)]

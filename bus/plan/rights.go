@@ -182,6 +182,19 @@ func (u *User) MayPull(point message.Point) error {
 	return &DeniedError{u.Name, RoleReceive, point.Destination(), ""}
 }
 
+// Lost reports whether the user's rights no longer cover a point that it could pull from before.
+func (u *User) Lost(before *User) bool {
+	for point, pulled := range before.reads().points {
+		d := u.plan.destinations[point.Destination()]
+		if pulls, sees := u.reads().points[point]; !pulled || pulls || d == nil || sees && !d.receivable {
+			continue
+		} else if point == d.endPoint || point == d.mediationPoint && d.External {
+			return true
+		}
+	}
+	return false
+}
+
 // Heard returns the live subjects and hooks that the user may subscribe to. No two overlap.
 func (u *User) Heard() []string { return u.reads().heard }
 

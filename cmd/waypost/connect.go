@@ -54,11 +54,14 @@ func connect(c *cli.Context, opts ...nats.Option) (*nats.Conn, error) {
 	if strings.Contains(s.URL, "@") && s.User == os.Getenv("WAYPOST_USER") && c.IsSet("server") {
 		s.User = "" // what is typed beats the environment
 	}
-	if s.User != "" && s.Password == "" && s.TLS.Cert == "" && !strings.Contains(s.URL, "@") {
-		var err error
-		if s.Password, err = askPassword("Password for " + s.User); err != nil {
-			return nil, fmt.Errorf("user %q needs a password: set %s (%w)", s.User, passwordVariable, err)
+	if user, password := s.Login(); user != "" && password == "" && s.TLS.Cert == "" {
+		typed, err := askPasswords("Password for " + user)
+		if errors.Is(err, errNoTerminal) {
+			return nil, fmt.Errorf("user %q needs a password: set %s (%w)", user, passwordVariable, err)
+		} else if err != nil {
+			return nil, err
 		}
+		s.Password = typed[0]
 	}
 	return s.Connect(opts...)
 }
@@ -93,8 +96,8 @@ func isOwn(url, listen string) bool {
 	return here && (strings.HasSuffix(listen, ":"+port) || strings.HasSuffix(listen, ":0") && strings.HasPrefix(url, "tls://"))
 }
 
-// askPassword reads from the terminal, since standard input may hold messages.
-func askPassword(prompt string) (string, error) {
+// askPasswords reads one for each prompt from the terminal, since standard input may hold messages.
+func askPasswords(prompts ...string) (typed []string, _ error) {
 	terminal := os.Stdin
 	if tty, err := os.Open("/dev/tty"); err == nil {
 		defer tty.Close()
@@ -103,24 +106,46 @@ func askPassword(prompt string) (string, error) {
 	fd := int(terminal.Fd())
 	state, err := term.MakeRaw(fd) // so that Ctrl-C ends the line, and the terminal is put back
 	if err != nil {
-		return "", errNoTerminal
+		return nil, errNoTerminal
 	}
 	defer func() { _ = term.Restore(fd, state) }()
-	password, err := term.NewTerminal(struct {
+	lines := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{terminal, os.Stderr}, "").ReadPassword(prompt + ": ")
-	if err != nil {
-		return "", errors.New("none was typed")
+	}{terminal, os.Stderr}, "")
+	for _, prompt := range prompts {
+		password, err := lines.ReadPassword(prompt + ": ")
+		if err != nil {
+			fmt.Fprint(os.Stderr, "\r\n")
+		}
+		if err != nil || password == "" {
+			return nil, errors.New("no password was typed")
+		}
+		typed = append(typed, password)
 	}
-	return password, nil
+	return typed, nil
 }
 
 var errNoTerminal = errors.New("there is no terminal to ask at")
 
 // reconnecting is for a command that outlasts restarts of the bus.
 func reconnecting() []nats.Option {
-	return []nats.Option{nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), func(o *nats.Options) error { o.AllowReconnect = true; return nil }}
+	return []nats.Option{
+		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), func(o *nats.Options) error { o.AllowReconnect = true; return nil },
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			if !errors.Is(err, nats.ErrAuthorization) { // whyClosed reports that
+				fmt.Fprintln(os.Stderr, err)
+			}
+		}),
+	}
+}
+
+// whyClosed explains the error that ends such a command.
+func whyClosed(nc *nats.Conn, err error) error {
+	if err != nil && errors.Is(nc.LastError(), nats.ErrAuthorization) {
+		return errors.New("the bus closed the connection, and now refuses the login: its users or passwords have changed")
+	}
+	return err
 }
 
 // onBus makes the action of a command that needs a bus, and takes this many arguments.

@@ -44,12 +44,11 @@ func newPassword() (string, error) {
 		text, bad := table.Text(data)
 		return strings.TrimRight(text, "\r\n"), errors.Join(err, bad)
 	}
-	password, err := askPassword("Password")
+	typed, err := askPasswords("Password", "The same again")
 	if err != nil {
 		return "", err
-	}
-	if again, err := askPassword("The same again"); err != nil || again != password {
+	} else if typed[0] != typed[1] {
 		return "", errors.New("the two passwords differ")
 	}
-	return password, nil
+	return typed[0], nil
 }

@@ -53,5 +53,5 @@ func runHook(c *cli.Context) error {
 	if err := scaffold.BuildWorker(c.Context, c.Args().Get(1), w.Program); err != nil {
 		return err
 	}
-	return w.Run(c.Context, nc)
+	return whyClosed(nc, w.Run(c.Context, nc))
 }

@@ -58,6 +58,9 @@ func newApp() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 	}
 	prepare(app.Commands, app.Name)
+	for _, c := range app.Commands {
+		c.HelpName = "" // here the library puts the program's name first by itself
+	}
 	return app
 }
 

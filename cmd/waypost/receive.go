@@ -51,7 +51,7 @@ func receive(c *cli.Context) error {
 	defer nc.Close()
 
 	_, err = r.Run(c.Context, nc, printMessages(c))
-	return err
+	return whyClosed(nc, err)
 }
 
 // printMessages returns what writes each group of messages to stdout.
