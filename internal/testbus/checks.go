@@ -37,3 +37,13 @@ func HasHeaders(t testing.TB, m jetstream.Msg, want ...string) {
 		}
 	}
 }
+
+// Lacks checks that text holds none of unwanted.
+func Lacks(t testing.TB, text string, unwanted ...string) {
+	t.Helper()
+	for _, u := range unwanted {
+		if at := strings.Index(text, u); at >= 0 {
+			t.Errorf("%q is in %.400q", u, text[max(0, at-200):])
+		}
+	}
+}
