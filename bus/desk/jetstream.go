@@ -60,7 +60,9 @@ func (d *desk) api(u *plan.User, rest []byte, m *wire.Msg) {
 			err = d.Engine.Store.Pull(message.Point(stream), name, d.outside(m), m.Body)
 		}
 		if err != nil {
-			d.conn.Post(func(b []byte) []byte { return wire.AppendStatus(b, reply, "403 "+err.Error()) })
+			d.conn.Post(func(b []byte) []byte { // the Node client ignores a 403, and ends the pull at a 409
+				return wire.AppendStatus(wire.AppendStatus(b, reply, "403 "+err.Error()), reply, "409 "+err.Error())
+			})
 		}
 		return
 	}

@@ -22,6 +22,7 @@ export function destinationPage(query) {
     async update(status) {
       const d = status.destinations.find((d) => d.name === name);
       rest.hidden = !d || Boolean(d.target) || !status.admin;
+      if (!d && !status.admin) return fill(top, heading(name, ""), panel(false, empty("You have no role at a destination of this name", "An admin can give you one.")));
       if (!d) return fill(top, heading(name, ""), panel(false, empty("There is no such destination", "It may have been removed. History shows each change.")));
       if (!status.admin) return fill(top, heading(name, [about(d), ` · you may ${d.roles?.join(" and ")}`]), points(d));
       fill(top, heading(name, about(d), (d.mediation || d.external_mediation) && button(d.paused ? "Resume mediation" : "Pause mediation", () => pause(d))), points(d));
