@@ -17,10 +17,10 @@ import (
 const twoPlaces = "[[queue]]\nname = \"orders\"\n[[topic_space]]\nname = \"prices\"\n"
 
 // applyOwn saves the bus's file and applies it.
-func applyOwn(s *Secure, definition string) string {
+func applyOwn(s *Secure, definition string) {
 	s.T.Helper()
 	s.Write("waypost.toml", definition)
-	return s.CLI("admin", "apply")
+	s.CLI("admin", "apply")
 }
 
 func disconnected(c *Client) {

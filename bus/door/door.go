@@ -124,9 +124,7 @@ func (d *Door) route(from Sender, address string, m message.Message) {
 		d.refuse(from, classify(err))
 		return
 	}
-	if to, ok := msg.Header.Lookup(message.HeaderReplyTo); ok && u.Own(string(to)) != string(to) {
-		msg.Header = msg.Header.With(message.HeaderReplyTo, u.Own(string(to)))
-	}
+	msg.Header = u.OwnAll(msg.Header)
 	entry, err := d.plan.Arrive(&target, msg)
 	if err != nil {
 		d.refuse(from, refusal{badRequest, err})

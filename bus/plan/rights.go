@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -106,6 +107,23 @@ func (u *User) Own(address string) string {
 		return a.Of(u.Name).String()
 	}
 	return address
+}
+
+// OwnAll is Own for each address in a message's headers.
+func (u *User) OwnAll(h message.Header) message.Header {
+	if u.Name == "" || !bytes.Contains(h, []byte(message.Temporary)) {
+		return h
+	}
+	if to := h.Get(message.HeaderReplyTo); u.Own(to) != to {
+		h = h.With(message.HeaderReplyTo, u.Own(to))
+	}
+	if path := h.Path(); path != nil {
+		for i := range path {
+			path[i] = u.Own(path[i])
+		}
+		h = h.WithPath(path)
+	}
+	return h
 }
 
 // Unknown is why an address leads nowhere, without the hint that would name other destinations.

@@ -49,6 +49,10 @@ func (e *StuckError) Error() string { return e.Reason + ": " + e.Detail }
 
 // Arrive routes a message that t takes. The only error is a *StuckError.
 func (p *Plan) Arrive(t *Target, m message.Message) (message.Entry, error) {
+	// It would be an exception, and a temporary queue needs no right.
+	if t.Destination.Name == message.Temporary && m.Header.Path() != nil {
+		return message.Entry{}, &StuckError{message.Exception{Reason: message.ReasonPath, Detail: "a temporary queue can only come last in a forward path"}}
+	}
 	// Once stored, a message that cannot go on would block a destination with no exception destination.
 	if d := t.Destination; d.Exception == "" && d.Mediated() && m.Header.Path() != nil {
 		if _, err := p.Leave(d, m); err != nil {
