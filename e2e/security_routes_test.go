@@ -163,10 +163,7 @@ func TestUsersHearOnlyTheirOwn(t *testing.T) {
 	if m := nextOf(shop, mine); string(m.Data) != "answer" {
 		t.Errorf("the reply is %q", m.Data)
 	}
-	shop.Send("orders", "by a path", "Bus-Forward-Path", "_temporary/mine")
-	if m := nextOf(shop, mine); string(m.Data) != "by a path" {
-		t.Errorf("the path brought %q", m.Data)
-	}
+	shop.Refused(Msg("orders", "x", "Bus-Forward-Path", "_temporary/mine"), `may not receive from "orders", as a forward path to a temporary queue would`)
 	// Or a user with no right at all could fill the exception destination.
 	shop.Refused(Msg("_temporary/mine", "x", "Bus-Forward-Path", "_temporary/mine"), "can only come last")
 	for _, address := range []string{"prices/coffee", "prices/tea", "news/today"} {

@@ -177,7 +177,7 @@ func (s *Service) Reload(ctx context.Context, file config.File, how Start) (Chan
 	rest := config.Compare(def, cfg.Definition)
 	out, err := s.change(ctx, change{
 		Revision: revision.Revision{Summary: "run " + file.Name, Definition: def, Releasing: s.releasing(), Discard: how.Discard},
-		title:    file.Name + ", with the changes made to the running bus", modules: modules, vetted: true,
+		title:    file.Name + ", with the changes made to the running bus", modules: modules, vetted: len(rest) == 0,
 	})
 	if err != nil && len(rest) > 0 && ctx.Err() == nil {
 		err = fmt.Errorf("%w\nthe stored definition differs from %s in %s: `waypost run --apply` makes it equal to the file", err, file.Name, tables(rest))

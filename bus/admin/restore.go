@@ -76,8 +76,11 @@ func (s *Service) restore(ctx context.Context, req RestoreRequest) (out Changed,
 func (s *Service) checkBackup() (m backup.Manifest, modules loader.Modules, count int, err error) {
 	modules, points := loader.Modules{}, map[message.Point]bool{}
 	err = s.readRestoring(backup.Reader{
-		Manifest: func(found backup.Manifest) error {
+		Manifest: func(found backup.Manifest) (err error) {
 			m = found
+			if m.Definition, err = m.Definition.Canonical("the backup's definition", s.bus, s.file.Dir); err != nil {
+				return err
+			}
 			cfg, err := m.Definition.Config("the backup's definition", s.bus, s.file.Dir)
 			if err == nil {
 				for _, spec := range plan.New(cfg, nil, m.Releasing...).Points() {

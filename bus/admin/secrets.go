@@ -26,7 +26,7 @@ type use struct{ variable, where string }
 func (s *Service) checkSecrets(ctx context.Context, def config.Definition, title string) error {
 	cfg, err := s.ownFile()
 	// With no users, whoever may deploy is already trusted with the machine's own port.
-	withCode := err != nil || len(cfg.Users) > 0 || !s.engine.Setup().Plan.Open()
+	withCode := err != nil || len(cfg.Users) > 0 || slices.ContainsFunc(s.history.Current().Definition, func(t config.Table) bool { return t.Kind == "user" })
 	wanted, err := s.usesOf(def, title, withCode)
 	allow := func(trusted config.Definition) {
 		known, _ := s.usesOf(trusted, title, withCode) // what cannot be read allows nothing
@@ -93,6 +93,10 @@ func (s *Service) usesOf(def config.Definition, title string, withCode bool) (us
 		for _, step := range m.Steps {
 			h := cfg.Handlers[step.Handler]
 			sofar = append(sofar, h.Stock, h.Hook, h.Allow, step.Properties, withCode)
+			for _, name := range h.Allow.Queries { // one could give its arguments back
+				query, _ := def.Find("query", name)
+				sofar = append(sofar, query.Keys)
+			}
 			if withCode {
 				sofar = append(sofar, h.Digest, workersOf(cfg, h))
 			}

@@ -130,12 +130,22 @@ func (def Definition) Config(title string, bus Bus, dir string) (*Config, error)
 	return def.config(title, bus, dir, false)
 }
 
+// Canonical returns a definition from outside as the bus would have written it. What
+// its keys seem to say is then what they mean: no ${VAR} hides behind an escape.
+func (def Definition) Canonical(title string, bus Bus, dir string) (Definition, error) {
+	c, err := def.parsed(title, bus, dir, false)
+	if err != nil {
+		return nil, err
+	}
+	return c.Definition.WithModules(func(t Table) Module { given, _ := def.Find(t.Kind, t.Name); return given.Module }), nil
+}
+
 // Literal is Config with properties and granted URLs as they were written.
 func (def Definition) Literal(title string, bus Bus, dir string) (*Config, error) {
 	return def.config(title, bus, dir, true)
 }
 
-func (def Definition) config(title string, bus Bus, dir string, literal bool) (*Config, error) {
+func (def Definition) parsed(title string, bus Bus, dir string, literal bool) (*Config, error) {
 	// Modules are found by digest, so a path need no longer mean anything.
 	pathless := def.WithModules(func(Table) Module { return Module{Path: "stored"} })
 	d, err := File{Name: title, Dir: dir, Text: pathless.TOML(nil)}.parse()
@@ -143,7 +153,11 @@ func (def Definition) config(title string, bus Bus, dir string, literal bool) (*
 		return nil, err
 	}
 	d.lines, d.literal = nil, literal // lines of a text that nobody has seen
-	c, err := d.config(bus)
+	return d.config(bus)
+}
+
+func (def Definition) config(title string, bus Bus, dir string, literal bool) (*Config, error) {
+	c, err := def.parsed(title, bus, dir, literal)
 	if err != nil {
 		return nil, err
 	}

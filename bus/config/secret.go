@@ -33,8 +33,11 @@ func (b *Bus) Secrets(written string) []string {
 	return slices.DeleteFunc(Variables(written), func(name string) bool { return slices.Contains(b.Shared, name) })
 }
 
-// urlPassword finds a password in a URL's user part, or among its parameters.
-var urlPassword = regexp.MustCompile(`(://[^:/@]*:)(.+)(@)|(?i)([?&][a-z]*password=)((?:[^&"\\]|\\.)+)()`)
+// Each finds a password in a URL, between two other groups: among its parameters, and in its user part.
+var urlPasswords = []*regexp.Regexp{
+	regexp.MustCompile(`(?i)([?&][a-z]*password=)((?:[^&"\\]|\\.)+)()`),
+	regexp.MustCompile(`(://[^:/@?]*:)([^?]+)(@)`),
+}
 
 func onlyVariables(text string) bool {
 	return len(Variables(text)) > 0 && variable.ReplaceAllString(text, "") == "" && !strings.Contains(text, "$$")
@@ -47,13 +50,15 @@ func hide(key, value string) string {
 	} else if key != "url" {
 		return value
 	}
-	return urlPassword.ReplaceAllStringFunc(value, func(found string) string {
-		parts := urlPassword.FindStringSubmatch(found)
-		if onlyVariables(parts[2] + parts[5]) {
+	for _, pattern := range urlPasswords {
+		value = pattern.ReplaceAllStringFunc(value, func(found string) string {
+			if parts := pattern.FindStringSubmatch(found); !onlyVariables(parts[2]) {
+				return parts[1] + Hidden + parts[3]
+			}
 			return found
-		}
-		return parts[1] + parts[4] + Hidden + parts[3]
-	})
+		})
+	}
+	return value
 }
 
 // WithKeys returns a copy in which each key has the value that f gives.

@@ -102,6 +102,8 @@ func (l *loader) readPassword(t *table) string {
 		t.problem(key, "password must be text in quotes")
 	case CheckPassword(password) != nil:
 		t.problem(key, "%v", CheckPassword(password))
+	case len(Variables(written)) > 0 && written != "${"+Variables(written)[0]+"}": // or its errors would tell a variable's length
+		t.problem(key, "password must be one ${VAR} with nothing beside it, or have none: $${ stands for ${")
 	case password == Hidden:
 		t.problem(key, "password is %s, as export leaves it: write it out, or apply this to the bus that it came from", Hidden)
 	case IsHash(password) && (err != nil || len(password) != 60):

@@ -191,3 +191,23 @@ func TestShownHidesPasswordsInURLs(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordAmongAURLsParametersIsHidden(t *testing.T) {
+	c, err := parse("f", "/", "[[query]]\nname = \"q\"\nsql = \"select 1\"\nurl = \"postgres://127.0.0.1:1/db?password=hun@ter2\"")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := c.Definition.Shown()[0].Keys["url"], `"postgres://127.0.0.1:1/db?password=(hidden)"`; got != want {
+		t.Errorf("it is shown as %s, want %s", got, want)
+	}
+}
+
+// A backup's keys are text from outside, in which an escape could hide a variable from the checks.
+func TestCanonicalShowsEveryVariable(t *testing.T) {
+	t.Setenv("UNUSED", "x")
+	given := config.Definition{{Kind: "queue", Name: "q", Keys: config.Keys{"properties": `{ a = "\u0024{UNUSED}" }`}}}
+	def, err := given.Canonical("f", config.Bus{}, "/")
+	if err != nil || len(config.Variables(def[0].Keys["properties"])) != 1 {
+		t.Errorf("it became %v (%v)", def, err)
+	}
+}

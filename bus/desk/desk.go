@@ -40,17 +40,17 @@ type desk struct {
 	conn    *wire.Conn
 	heard   []string   // guarded by Desks.mu
 	rights  *plan.User // as last reviewed; likewise
-	ended   atomic.Bool
 	asking  atomic.Int64
 
-	acksAt struct { // what the last ack was allowed by
+	pulled map[string]bool // the streams that it has been allowed to pull from
+	acksAt struct {        // what the last ack was allowed by
 		user   *plan.User
 		stream []byte
 	}
 }
 
 func (ds *Desks) newDesk(session login.Session, u *plan.User) (d *desk, err error) {
-	d = &desk{Desks: ds, session: session, rights: u}
+	d = &desk{Desks: ds, session: session, rights: u, pulled: map[string]bool{}}
 	if d.account, err = ds.Server.NewAccount(noPublish, noSubscribe); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ type handler func(u *plan.User, rest []byte, m *wire.Msg)
 
 func (d *desk) on(prefix string, handle handler) wire.Subscription {
 	return wire.Subscription{Subject: prefix + ">", Handle: func(m *wire.Msg) {
-		if u := d.Logins.User(d.session); u != nil && bytes.HasPrefix(m.Subject, []byte(prefix)) {
+		if u := d.Logins.User(d.session); u != nil && bytes.HasPrefix(m.Subject, []byte(prefix)) && m.Plain() {
 			handle(u, m.Subject[len(prefix):], m)
 			d.conn.Pace()
 		}

@@ -20,7 +20,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/server"
 )
 
-// lastAnswers is how long a user who must go may wait for answers, such as to the change that removed it.
+// lastAnswers is how long an admin who must go may wait for answers, such as to the change that removed it.
 const lastAnswers = 2 * time.Second
 
 // Desks holds a desk for each user who has connected. It is safe for concurrent use.
@@ -76,7 +76,8 @@ func (ds *Desks) Review() {
 			continue
 		}
 		delete(ds.open, session)
-		if d.ended.Store(true); d.asking.Load() == 0 {
+		// An admin could see all that it may yet hear, but for a hook's properties.
+		if d.asking.Load() == 0 || !d.rights.Admin || len(d.rights.Mediate) > 0 && d.rights.Name != "" {
 			d.account.Close()
 		}
 		ds.leaving.Go(d.leave)

@@ -32,11 +32,10 @@ var errOwnStreams = errors.New("clients may look up streams and consumers and pu
 // ack passes on an ack of any kind. One that is not allowed is dropped, and its message comes again.
 func (d *desk) ack(u *plan.User, rest []byte, m *wire.Msg) {
 	if stream, _, _ := bytes.Cut(rest, []byte{'.'}); u != d.acksAt.user || !bytes.Equal(stream, d.acksAt.stream) {
-		// Not MayPull, so that what was taken before receive_allowed became false can still be acked.
-		if !u.Sees(message.Point(stream)) || bytes.HasPrefix(m.Body, []byte("+NXT")) && u.MayPull(message.Point(stream)) != nil {
-			return
-		} else if u.MayPull(message.Point(stream)) == nil {
+		if u.MayPull(message.Point(stream)) == nil {
 			d.acksAt.user, d.acksAt.stream = u, append(d.acksAt.stream[:0], stream...)
+		} else if !d.pulled[string(stream)] || !u.Sees(message.Point(stream)) || bytes.HasPrefix(m.Body, []byte("+NXT")) {
+			return // but what it took before receive_allowed became false can still be acked
 		}
 	}
 	d.Engine.Store.Ack(m.Subject, d.outside(m), m.Body[:min(len(m.Body), maxRequest)])
@@ -57,6 +56,7 @@ func (d *desk) api(u *plan.User, rest []byte, m *wire.Msg) {
 			err = u.MayPull(message.Point(stream))
 		}
 		if err == nil {
+			d.pulled[stream] = true
 			err = d.Engine.Store.Pull(message.Point(stream), name, d.outside(m), m.Body)
 		}
 		if err != nil {

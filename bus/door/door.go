@@ -106,7 +106,7 @@ func (d *Door) route(from Sender, address string, m message.Message) {
 		return
 	}
 	// Rights first, so that no refusal tells what else the bus has.
-	if err := cmp.Or(u.MaySend(address), u.MayRoute(m.Header, nil)); err != nil {
+	if err := cmp.Or(u.MaySend(address), u.MayRoute(m.Header, nil), u.MayTakeBack(address, m.Header)); err != nil {
 		d.refuse(from, classify(err))
 		return
 	}

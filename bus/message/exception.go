@@ -98,5 +98,5 @@ func oneLine(text string, limit int) string {
 		}
 		return r
 	}, lineBreaks.Replace(strings.TrimSpace(text)))
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+	return strings.TrimSpace(strings.ToValidUTF8(text[:min(len(text), limit)], "")) // as a client that copies it would
 }

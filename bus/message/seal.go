@@ -44,7 +44,7 @@ func (s *Sealer) code(dst []byte, h Header, group int) []byte {
 		s.buf = append(s.buf, 0)
 		for name, value := range h.All() {
 			if string(name) == want {
-				s.buf, found = append(append(s.buf, bytes.TrimSpace(value)...), '\n'), true
+				s.buf, found = append(append(s.buf, value...), '\n'), true
 			}
 		}
 	}

@@ -152,6 +152,21 @@ func (u *User) MayRoute(h, given message.Header) error {
 	return nil
 }
 
+// MayTakeBack checks a send whose path leads to a temporary queue. That needs no right
+// to send, and would give any sender all that the destination's handlers add.
+func (u *User) MayTakeBack(address string, h message.Header) error {
+	toTemporary := func(hop string) bool { return u.nameOf(hop) == message.Temporary }
+	if u.Admin || !slices.ContainsFunc(h.Path(), toTemporary) {
+		return nil
+	}
+	for _, hop := range append(h.Path(), address) {
+		if !toTemporary(hop) && !u.MayReceive(hop) {
+			return &DeniedError{u.Name, RoleReceive, u.nameOf(hop), ", as a forward path to a temporary queue would"}
+		}
+	}
+	return nil
+}
+
 // MayReceive reports whether the user has the right. receive_allowed may still bar it.
 func (u *User) MayReceive(address string) bool {
 	name := u.nameOf(address)

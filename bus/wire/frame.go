@@ -3,6 +3,7 @@ package wire
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 const (
 	crlf        = "\r\n"
 	headerStart = "NATS/1.0"
+	maxLine     = 16 << 10
 )
 
 // Msg is a message from the server. Its bytes are valid only during the call
@@ -21,6 +23,12 @@ type Msg struct {
 	Subject, Reply []byte
 	Status         []byte // such as "404 No Messages"; empty unless the server made the message
 	message.Message
+}
+
+// Plain reports whether the subject and reply can be written into a frame. The server passes on a
+// carriage return inside one, and may then misread that frame's size, and take its body for commands.
+func (m *Msg) Plain() bool {
+	return bytes.IndexByte(m.Subject, '\r') < 0 && bytes.IndexByte(m.Reply, '\r') < 0
 }
 
 // AppendPublish appends the frame that publishes one message. Its headers are
@@ -72,11 +80,9 @@ type frameReader struct {
 // next reads one frame. It returns the operation, and for a message its
 // subscription id; msg is valid until the next call.
 func (f *frameReader) next(msg *Msg) (op string, sid int, err error) {
-	line, err := f.r.ReadSlice('\n')
-	if err != nil {
+	if err := f.readLine(); err != nil {
 		return "", 0, err
 	}
-	f.line = append(f.line[:0], bytes.TrimSuffix(line, []byte(crlf))...)
 	var fields [6][]byte
 	n := 0
 	for rest := f.line; len(rest) > 0 && n < len(fields); {
@@ -107,9 +113,23 @@ func (f *frameReader) next(msg *Msg) (op string, sid int, err error) {
 	if err != nil {
 		return "", 0, err
 	}
+	if len(f.line) > maxLine { // no client can publish such a subject, but one can have the server trace to it
+		f.line = nil
+		return "", 0, nil
+	}
 	msg.Body = payload[headerLen:total:total]
 	msg.Status, msg.Header = splitHeader(payload[:headerLen])
 	return "MSG", int(Number(fields[2])), nil
+}
+
+func (f *frameReader) readLine() error {
+	for f.line = f.line[:0]; ; {
+		piece, err := f.r.ReadSlice('\n')
+		if f.line = append(f.line, piece...); !errors.Is(err, bufio.ErrBufferFull) {
+			f.line = bytes.TrimSuffix(f.line, []byte(crlf))
+			return err
+		}
+	}
 }
 
 func (f *frameReader) payload(n int) ([]byte, error) {
