@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost-bus/waypost/internal/authority"
 )
@@ -31,6 +32,7 @@ type Options struct {
 	Dir      string // data goes under here; the default is Cache
 	Cache    string
 	Only     string
+	Cluster  bool // measure the systems of three members instead
 	Profile  string
 	Size     int
 	Messages int // 0 picks a number that suits Size
@@ -54,6 +56,9 @@ type Result struct {
 	Rate   float64       `json:"messages_per_second"`
 	Median time.Duration `json:"idle_median_ns"`
 	P99    time.Duration `json:"idle_p99_ns"`
+	// CPU is what a cluster's members use for each message, and Busiest the most that one does.
+	CPU     time.Duration `json:"cpu_ns,omitempty"`
+	Busiest time.Duration `json:"busiest_cpu_ns,omitempty"`
 }
 
 // Ratio is one system's rate over another's.
@@ -67,7 +72,7 @@ type Ratio struct {
 // the machine falls on all of them.
 func Run(ctx context.Context, o Options) (Report, error) {
 	r := Report{Size: o.Size, Rounds: o.Rounds, Cores: runtime.GOMAXPROCS(0)}
-	chosen := slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return !strings.Contains(s.name, o.Only) })
+	chosen := slices.DeleteFunc(slices.Concat(systems, clusterSystems), func(s system) bool { return s.clustered != o.Cluster || !strings.Contains(s.name, o.Only) })
 	if len(chosen) == 0 {
 		return r, fmt.Errorf("no system's name holds %q", o.Only)
 	}
@@ -110,8 +115,10 @@ func (r *Report) summarize(chosen []system, rounds map[string][]Result) {
 		rates[s.name] = median(all, func(r Result) float64 { return r.Rate })
 		r.Systems = append(r.Systems, Result{
 			Name: s.name, Rate: rates[s.name],
-			Median: median(all, func(r Result) time.Duration { return r.Median }),
-			P99:    median(all, func(r Result) time.Duration { return r.P99 }),
+			Median:  median(all, func(r Result) time.Duration { return r.Median }),
+			P99:     median(all, func(r Result) time.Duration { return r.P99 }),
+			CPU:     median(all, func(r Result) time.Duration { return r.CPU }),
+			Busiest: median(all, func(r Result) time.Duration { return r.Busiest }),
 		})
 	}
 	for _, pair := range comparisons {
@@ -132,7 +139,7 @@ func (s system) measure(ctx context.Context, o Options, parent string) (res Resu
 		return res, err
 	}
 	defer os.RemoveAll(dir)
-	url, stop, err := s.start(ctx, o, dir)
+	servers, stop, err := s.start(ctx, o, dir)
 	if err != nil {
 		return res, err
 	}
@@ -141,19 +148,42 @@ func (s system) measure(ctx context.Context, o Options, parent string) (res Resu
 	if s.secured {
 		login = []nats.Option{nats.UserInfo("bench", password), nats.RootCAs(filepath.Join(parent, "ca.pem"))}
 	}
-	d, err := newDriver(ctx, url, s.route, o.Size, login...)
-	if err != nil {
-		return res, err
+	var drivers []*driver
+	for i, at := range servers {
+		r := s.route
+		if s.partitioned {
+			r.stream += "+" + members[i]
+		} else if i > 0 {
+			break
+		}
+		d, err := newDriver(ctx, at.url, r, o.Size, login...)
+		if err != nil {
+			return res, err
+		}
+		defer d.close()
+		drivers = append(drivers, d)
 	}
-	defer d.close()
 
 	all := cmp.Or(o.Messages, min(defaultMessages, defaultBytes/o.Size))
-	if res.Median, res.P99, err = d.idleLatency(ctx, min(idleSamples, max(all/10, 10))); err != nil {
+	if res.Median, res.P99, err = drivers[0].idleLatency(ctx, min(idleSamples, max(all/10, 10))); err != nil {
 		return res, err
 	}
-	n := max(all/s.share, min(all, 200))
-	took, err := d.pass(ctx, n)
-	res.Rate = float64(n) / took.Seconds()
+	each := max(all/s.share, min(all, 200))/len(drivers) + 1
+	n, before := each*len(drivers), make([]time.Duration, len(servers))
+	for i := 0; i < len(servers) && s.clustered; i++ {
+		before[i] = cpuTime(ctx, servers[i].console)
+	}
+	var passes errgroup.Group
+	started := time.Now()
+	for _, d := range drivers {
+		passes.Go(func() error { _, err := d.pass(ctx, each); return err })
+	}
+	err = passes.Wait()
+	res.Rate = float64(n) / time.Since(started).Seconds()
+	for i := 0; i < len(servers) && s.clustered; i++ {
+		used := (cpuTime(ctx, servers[i].console) - before[i]) / time.Duration(n)
+		res.CPU, res.Busiest = res.CPU+used, max(res.Busiest, used)
+	}
 	return res, err
 }
 

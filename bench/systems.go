@@ -1,17 +1,13 @@
 package bench
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
 	"embed"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/waypost-bus/waypost/scaffold"
 )
@@ -34,18 +30,20 @@ const (
 
 // system is one thing to measure: a bus with a definition, or else the loop.
 type system struct {
-	name       string
-	definition string
-	fsync      bool
-	watched    bool
-	secured    bool
-	share      int // it gets this part of the messages, to keep slow ones short
-	route      route
+	name                   string
+	definition             string
+	fsync                  bool
+	watched                bool
+	secured                bool
+	clustered, partitioned bool
+	share                  int // it gets this part of the messages, to keep slow ones short
+	route                  route
 }
 
 var (
-	receiver  = []string{"receive"}
-	loopRoute = route{subject: "in", stream: "out", consumers: receiver, upper: true}
+	receiver    = []string{"receive"}
+	ordersRoute = route{"bus.send.orders", "Q_orders", receiver, true}
+	loopRoute   = route{subject: "in", stream: "out", consumers: receiver, upper: true}
 )
 
 const mediatedBy = `
@@ -78,9 +76,9 @@ var subscribers = strings.Split("abcdefghij", "")
 var systems = []system{
 	{name: loopOn, fsync: true, share: 60, route: loopRoute},
 	{name: loopOff, share: 1, route: loopRoute},
-	{name: mediated, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
-	{name: secured, secured: true, share: 1, definition: withUsers + fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
-	{name: watched, watched: true, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: route{"bus.send.orders", "Q_orders", receiver, true}},
+	{name: mediated, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: ordersRoute},
+	{name: secured, secured: true, share: 1, definition: withUsers + fmt.Sprintf(mediatedBy, "upper"), route: ordersRoute},
+	{name: watched, watched: true, share: 1, definition: fmt.Sprintf(mediatedBy, "upper"), route: ordersRoute},
 	{name: routed, share: 1, definition: fmt.Sprintf(mediatedBy, "route"), route: route{"bus.send.orders", "Q_elsewhere", receiver, true}},
 	{name: workQueue, share: 1, route: route{"plain", "plain", receiver, false}},
 	{name: unmediated, share: 1, definition: `[[queue]]
@@ -91,7 +89,10 @@ subscriptions = [{ name = "` + strings.Join(subscribers, `" }, { name = "`) + `"
 }
 
 // comparisons are the ratios worth reporting.
-var comparisons = [][2]string{{mediated, loopOff}, {mediated, loopOn}, {secured, mediated}, {watched, mediated}, {routed, mediated}, {unmediated, workQueue}}
+var comparisons = [][2]string{
+	{mediated, loopOff}, {mediated, loopOn}, {secured, mediated}, {watched, mediated}, {routed, mediated}, {unmediated, workQueue},
+	{replicated, loopR3}, {relayed, loopR3}, {partitioned, replicated},
+}
 
 func buildHandlers(ctx context.Context, dir string) error {
 	if err := os.CopyFS(dir, handlers); err != nil {
@@ -107,40 +108,4 @@ func buildHandlers(ctx context.Context, dir string) error {
 		}
 	}
 	return nil
-}
-
-// start runs the system in a process of its own, with its data in dir.
-func (s system) start(ctx context.Context, o Options, dir string) (url string, stop func(), err error) {
-	args := []string{LoopCommand, fmt.Sprint("--fsync=", s.fsync), dir}
-	if s.definition != "" {
-		file := filepath.Join(dir, "waypost.toml")
-		if err := os.WriteFile(file, []byte("[bus]\nlisten = \"127.0.0.1:0\"\n"+s.definition), 0o600); err != nil {
-			return "", nil, err
-		}
-		args = []string{"run", "-c", file, "--cpu-profile=" + o.Profile}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, o.Binary, args...)
-	cmd.Env = append(os.Environ(), "WAYPOST_CACHE="+filepath.Join(filepath.Dir(dir), "cache"), "BENCH_PASSWORD="+password)
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 15*time.Second
-	var log bytes.Buffer
-	cmd.Stderr = &log
-	out, err := cmd.StdoutPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		cancel()
-		return "", nil, err
-	}
-	stop = func() { cancel(); _ = cmd.Wait() }
-	line, err := bufio.NewReader(out).ReadString('\n')
-	if err != nil {
-		stop()
-		return "", nil, fmt.Errorf("it did not start: %s", bytes.TrimSpace(log.Bytes()))
-	}
-	if s.watched {
-		go watch(ctx, consoleURL.FindString(line))
-	}
-	return strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), stop, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/config"
 
 	"github.com/waypost-bus/waypost/bus/console"
@@ -37,6 +38,8 @@ type Options struct {
 	Log *slog.Logger
 	// Cache is the folder for built and compiled handlers. The default is in the data folder.
 	Cache string
+	// Member says which this is, if the file has several.
+	Member string
 	admin.Start
 	// Watch applies the file and its handlers again whenever they are saved.
 	Watch bool
@@ -51,19 +54,23 @@ type Bus struct {
 	// URL is where clients connect, and Console where people do, unless that is off.
 	URL, Console string
 
-	log    *slog.Logger
-	folder *store.Folder // held so that the collector does not close its lock
-	server *server.Server
-	engine *engine.Engine
-	admin  *admin.Service
-	desks  *desk.Desks
-	stops  []func(context.Context) error // in the order of starting
+	log     *slog.Logger
+	folder  *store.Folder // held so that the collector does not close its lock
+	server  *server.Server
+	cluster *cluster.Cluster // nil for a stand-alone bus
+	engine  *engine.Engine
+	admin   *admin.Service
+	desks   *desk.Desks
+	stops   []func(context.Context) error // in the order of starting
 }
 
 // Start recovers what is stored, applies what has changed in the file, and returns once sends are accepted.
 func Start(ctx context.Context, file config.File, opts Options) (*Bus, error) {
 	cfg, err := file.Config()
 	if err != nil {
+		return nil, err
+	}
+	if cfg.Bus, err = cfg.Bus.As(opts.Member); err != nil {
 		return nil, err
 	}
 	book := &logbook.Book{}
@@ -98,7 +105,11 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 	if err := b.startEngine(ctx, settings, cmp.Or(opts.Cache, filepath.Join(b.folder.Path, "cache"))); err != nil {
 		return err
 	}
-	if b.admin, err = admin.Open(ctx, b.engine, book, file, settings); err != nil {
+	err = b.persist(ctx, func() (err error) {
+		b.admin, err = admin.Open(ctx, b.engine, book, file, settings)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	nc, err := b.server.Connect()
@@ -124,7 +135,7 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 	}
 	// Finishing a restore may be long, and a signal must be able to end it.
 	release := context.AfterFunc(ctx, func() { b.engine.Interrupt(ctx) })
-	if err := b.admin.Begin(ctx, opts.Start); !release() || err != nil {
+	if err := b.persist(ctx, func() error { return b.admin.Begin(ctx, opts.Start) }); !release() || err != nil {
 		return cmp.Or(err, ctx.Err())
 	}
 	if watch != nil {
@@ -134,18 +145,25 @@ func (b *Bus) start(ctx context.Context, file config.File, settings config.Bus, 
 		b.Console = web.URL
 		web.Serve(b.admin, logins)
 	}
-	b.URL, err = b.server.Listen(b.desks.Admit)
+	if b.URL, err = b.server.Listen(b.desks.Admit); err == nil && b.cluster != nil {
+		b.cluster.Update(func(s *cluster.State) { s.URL, s.Console = b.URL, b.Console })
+		b.engine.Settle(ctx)
+	}
 	return err
 }
 
 func (b *Bus) startServer(settings config.Bus, secure *tls.Config, exits bool) (err error) {
-	if b.folder, err = store.OpenFolder(settings.Data); err != nil {
+	routes, err := routesOf(settings, secure)
+	if err != nil {
+		return err
+	}
+	if b.folder, err = store.OpenFolder(settings.Data, map[bool]string{true: settings.Self}[routes != nil]); err != nil {
 		return err
 	}
 	if !exits { // else the lock must last as long as the server may
 		b.onStop(b.folder.Close)
 	}
-	if b.server, err = server.Start(server.Options{Name: settings.Name, Dir: b.folder.Path, Listen: settings.Listen, TLS: secure, Log: b.log}); err != nil {
+	if b.server, err = server.Start(server.Options{Name: settings.Name, Dir: b.folder.Path, Listen: settings.Listen, TLS: secure, Cluster: routes, Log: b.log}); err != nil {
 		return err
 	}
 	if exits {
@@ -157,12 +175,8 @@ func (b *Bus) startServer(settings config.Bus, secure *tls.Config, exits bool) (
 }
 
 func (b *Bus) startEngine(ctx context.Context, settings config.Bus, cache string) error {
-	s, err := store.Open(ctx, b.server, settings.DuplicateWindow, b.log)
+	s, err := b.openStore(ctx, settings)
 	if err != nil {
-		return err
-	}
-	b.stops = append(b.stops, s.Close)
-	if err := s.Recover(ctx); err != nil {
 		return err
 	}
 	nc, err := b.server.Connect()
@@ -170,12 +184,16 @@ func (b *Bus) startEngine(ctx context.Context, settings config.Bus, cache string
 		return err
 	}
 	b.onStop(nc.Close)
-	hooks, err := hook.NewCaller(nc, b.server.HasSubscriber)
+	hooks, err := hook.NewCaller(nc, b.server.HasSubscriber, func(name string) *plan.User { return b.engine.Setup().Plan.User(name) })
 	if err != nil {
 		return err
 	}
-	if b.engine, err = engine.New(ctx, b.server, s, loader.Loader{Cache: cache, Log: b.log, Hooks: hooks}); err == nil {
-		b.onStop(b.engine.Stop)
+	err = b.persist(ctx, func() (err error) {
+		b.engine, err = engine.New(ctx, b.server, b.cluster, s, loader.Loader{Cache: cache, Log: b.log, Hooks: hooks})
+		return err
+	})
+	if err == nil {
+		b.stops = append(b.stops, func(ctx context.Context) error { b.engine.Stop(ctx); return nil })
 	}
 	return err
 }

@@ -43,12 +43,12 @@ func TestMetrics(t *testing.T) {
 	b.WaitDepth("prices", "publication", 1)
 	b.WaitDepth("in", "queue", 2)
 	_, text := fetch(b, "GET", "/metrics", "")
-	const queue = `destination="in",point="queue",subscription=""`
+	const queue = `destination="in",partition="",point="queue",subscription=""`
 	Contains(t, text,
 		"waypost_point_depth{"+queue+"} 2\n", "waypost_point_locked{"+queue+"} 1\n", "waypost_point_entered_total{"+queue+"} 3\n",
 		"waypost_point_oldest_age_seconds{"+queue+"} 0.", "waypost_point_wait_seconds_count{"+queue+"} 1\n",
-		`waypost_point_wait_seconds_count{destination="in",point="mediation",subscription=""} 5`,
-		`waypost_point_depth{destination="prices",point="publication",subscription="eu.desk"} 1`,
+		`waypost_point_wait_seconds_count{destination="in",partition="",point="mediation",subscription=""} 5`,
+		`waypost_point_depth{destination="prices",partition="",point="publication",subscription="eu.desk"} 1`,
 		`waypost_mediation_messages_total{destination="in",outcome="dropped"} 1`,
 		`waypost_mediation_outputs_total{destination="in",point="queue",to="_exceptions"} 1`,
 		`waypost_handler_calls_total{handler="probe",outcome="reject"} 1`, `waypost_handler_duration_seconds_count{handler="probe"} 6`,

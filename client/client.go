@@ -30,7 +30,7 @@ const (
 
 // Server says where a bus is, and who connects to it.
 type Server struct {
-	// URL may hold credentials, which User and Password replace.
+	// URL may hold credentials, which User and Password replace. Other members' addresses may follow it, after commas.
 	URL            string
 	User, Password string
 	// TLS has the client's own certificate, and what to trust in place of the system's authorities.
@@ -39,8 +39,15 @@ type Server struct {
 	Own string
 }
 
+// split returns the first URL, and the addresses that follow it.
+func (s Server) split() (first string, others []string) {
+	at := strings.LastIndex(s.URL, "@") + 1 // a password may have a comma
+	parts := strings.Split(s.URL[at:], ",")
+	return s.URL[:at] + parts[0], parts[1:]
+}
+
 func (s Server) parse() (*url.URL, error) {
-	if !strings.Contains(s.URL, "://") {
+	if s.URL, _ = s.split(); !strings.Contains(s.URL, "://") {
 		s.URL = "nats://" + s.URL
 	}
 	u, err := url.Parse(s.URL)
@@ -62,26 +69,32 @@ func (s Server) Login() (user, password string) {
 
 // Connect reaches the bus. Beyond loopback, it insists on TLS.
 func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
-	u, err := s.parse()
-	if err != nil {
-		return nil, err
+	first, others := s.split()
+	var urls []string
+	secure := s.TLS != (config.TLS{}) || s.Own != ""
+	for _, text := range append([]string{first}, others...) {
+		u, err := Server{URL: strings.TrimSpace(text)}.parse()
+		if err != nil {
+			return nil, err
+		}
+		if ip := net.ParseIP(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() { // as listen may be
+			u.Host = net.JoinHostPort("localhost", u.Port())
+		}
+		u.User = nil
+		urls, secure = append(urls, u.String()), secure || !config.IsLoopback(u.Host)
 	}
 	s.User, s.Password = s.Login()
-	if ip := net.ParseIP(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() { // as listen may be
-		u.Host = net.JoinHostPort("localhost", u.Port())
-	}
-	u.User = nil
 	settings, err := s.tls()
 	if err != nil {
 		return nil, err
 	}
-	opts = append([]nats.Option{nats.Name("waypost"), nats.NoReconnect(), nats.Timeout(loginTimeout), nats.UserInfo(s.User, s.Password)}, opts...)
-	if !config.IsLoopback(u.Host) || s.TLS != (config.TLS{}) || s.Own != "" {
+	opts = append([]nats.Option{nats.Name("waypost"), nats.NoReconnect(), nats.DontRandomize(), nats.Timeout(loginTimeout), nats.UserInfo(s.User, s.Password)}, opts...)
+	if secure {
 		opts = append(opts, nats.Secure(settings))
 	}
-	nc, err := nats.Connect(u.String(), opts...)
+	nc, err := nats.Connect(strings.Join(urls, ","), opts...)
 	if err != nil {
-		return nil, s.explain(u, err)
+		return nil, s.explain(strings.Join(urls, " or "), err)
 	}
 	return nc, nil
 }
@@ -125,7 +138,7 @@ func firstCertificate(path string) []byte {
 	return nil
 }
 
-func (s Server) explain(u *url.URL, err error) error {
+func (s Server) explain(u string, err error) error {
 	advice := "start one with `waypost run`, or name it with --server"
 	switch text := err.Error(); {
 	case errors.Is(err, nats.ErrAuthorization) && s.Password != "":

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -12,7 +13,6 @@ import (
 type puller struct {
 	nc      *nats.Conn
 	subject string
-	largest int
 }
 
 // pull takes up to n messages: those that are there, or with wait, the first to come.
@@ -32,7 +32,7 @@ func (p puller) pull(ctx context.Context, n int, wait time.Duration) (msgs []*na
 	}
 	deadline, cancel := context.WithTimeout(ctx, wait+longestPoll)
 	defer cancel()
-	for len(msgs) < n {
+	for asked := n; len(msgs) < n; {
 		m, err := sub.NextMsgWithContext(deadline)
 		switch {
 		case deadline.Err() != nil && m == nil:
@@ -42,7 +42,11 @@ func (p puller) pull(ctx context.Context, n int, wait time.Duration) (msgs []*na
 		case m.Reply == "" && m.Header.Get("Status") == "403":
 			return msgs, errors.New(m.Header.Get("Description"))
 		case m.Reply == "": // a status ends the pull
-			if m.Header.Get("Status") == "409" && len(msgs) == 0 {
+			// A replicated consumer's status may overtake the last messages.
+			if unsent, err := strconv.Atoi(m.Header.Get("Nats-Pending-Messages")); err == nil && len(msgs) < asked-unsent {
+				n = asked - unsent
+				continue
+			} else if m.Header.Get("Status") == "409" && len(msgs) == 0 {
 				time.Sleep(quickTake) // the bus is stopping, or clients hold all that they may
 			}
 			return msgs, nil

@@ -65,8 +65,10 @@ func (r Receive) Run(ctx context.Context, nc *nats.Conn, take func([]message.Mes
 			msgs, err = p.pull(ctx, 1, min(left, longestPoll))
 		}
 		if len(msgs) == 0 {
-			if err != nil || left < time.Millisecond {
+			if err != nil {
 				return taken, err
+			} else if left < time.Millisecond {
+				return taken, p.missed(ctx)
 			}
 			continue
 		}
@@ -84,7 +86,7 @@ func (r Receive) Run(ctx context.Context, nc *nats.Conn, take func([]message.Mes
 }
 
 // resolve returns how to pull from the address, or else the subject to hear it on.
-func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live string, err error) {
+func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p *gatherer, live string, err error) {
 	name, topic, hasTopic := strings.Cut(r.Address, "/")
 	if _, err = message.ParseAddress(name); err == nil && hasTopic {
 		err = message.CheckTopicFilter(topic)
@@ -119,14 +121,11 @@ func (r Receive) resolve(ctx context.Context, nc *nats.Conn) (p puller, live str
 	case isSpace:
 		consumer = message.StreamName(r.Subscription)
 	}
-	for _, point := range d.Points {
-		if point.Consumer == consumer && point.Kind != message.MediationPoint.String() {
-			p = puller{nc: nc, subject: "$JS.API.CONSUMER.MSG.NEXT." + point.Stream + "." + consumer, largest: largestPull}
-			if d.Ordered { // a pull for two would wait for the second, which waits for the first's ack
-				p.largest = 1
-			}
-			return p, "", nil
-		}
+	if p = (&gatherer{nc: nc, address: name, consumer: consumer, largest: largestPull}); d.Ordered {
+		p.largest = 1 // a pull for two would wait for the second, which waits for the first's ack
+	}
+	if p.see(status) {
+		return p, "", nil
 	}
 	if isSpace {
 		return p, "", fmt.Errorf("topic space %q has no subscription %q: `waypost status %[1]s` lists them", name, r.Subscription)

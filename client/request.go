@@ -23,7 +23,8 @@ type Request struct {
 // Run sends m, and gives take the reply. A reply on a queue is acked when take returns nil.
 func (r Request) Run(ctx context.Context, nc *nats.Conn, m message.Message, take func([]message.Message) error) error {
 	replyTo := message.Address{Name: message.Temporary, Topic: rand.Text()}
-	from, live := puller{}, replyTo.Live()
+	var from *gatherer
+	live := replyTo.Live()
 	var err error
 	if r.ReplyTo == r.To.String() {
 		return errors.New("the request would be taken for its own reply: give another address to reply to")
@@ -93,7 +94,7 @@ func hearReply(ctx context.Context, sub *nats.Subscription, answers replyTest, t
 }
 
 // pullReply holds the replies to other requests until the end, so that each costs one delivery.
-func pullReply(ctx context.Context, from puller, answers replyTest, take func([]message.Message) error) (found bool, err error) {
+func pullReply(ctx context.Context, from *gatherer, answers replyTest, take func([]message.Message) error) (found bool, err error) {
 	var others []*nats.Msg
 	defer func() {
 		for _, m := range others {

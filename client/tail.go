@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/waypost-bus/waypost/bus/admin"
 	"github.com/waypost-bus/waypost/bus/message"
@@ -35,28 +38,66 @@ func (t Tail) Run(ctx context.Context, nc *nats.Conn, take func([]message.Messag
 	if kind, ok := message.ParsePointKind(t.Point); isSpace(status.Destinations[0]) && (t.Point == "" || ok && kind != message.MediationPoint && kind != message.Journal) {
 		return t.listen(ctx, nc, take)
 	}
-	req := admin.BrowseRequest{Selection: t.Selection}
-	for first := true; t.Limit > 0; first = false {
-		req.Count = t.Limit
-		page, err := admin.Tail.Call(ctx, nc, req)
-		if err != nil {
-			return unlessDone(ctx, err)
+	return t.watch(ctx, nc, t.members(status.Destinations[0]), take)
+}
+
+// members has one for each point to watch.
+func (t Tail) members(d admin.Destination) (names []string) {
+	for _, p := range d.Points {
+		if remote := message.RemotePoint.String(); t.Point != remote && p.Partition != "" {
+			names = append(names, p.Partition)
+		} else if t.Point == remote && p.Kind == remote {
+			names = append(names, p.Member)
 		}
-		if req.After = page.Next; first {
-			t.Say("watching " + t.Destination)
+	}
+	if t.Member != "" || len(names) == 0 {
+		return []string{t.Member}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func (t Tail) watch(ctx context.Context, nc *nats.Conn, members []string, take func([]message.Message) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var mu sync.Mutex
+	left, starting := t.Limit, len(members)
+	show := func(page admin.Page, first bool) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if first {
+			if starting--; starting == 0 {
+				t.Say("watching " + t.Destination)
+			}
 		} else if page.Seen > 0 {
 			t.Say(fmt.Sprintf("missed %d, which were gone before they could be shown", page.Seen))
 		}
-		group := make([]message.Message, len(page.Messages))
-		for i, m := range page.Messages {
-			group[i] = message.Message{Header: m.Header, Body: m.Body}
+		group := make([]message.Message, min(left, len(page.Messages)))
+		for i := range group {
+			group[i] = message.Message{Header: page.Messages[i].Header, Body: page.Messages[i].Body}
 		}
-		if err := take(group); err != nil {
-			return err
+		if left -= len(group); left == 0 {
+			stop()
 		}
-		t.Limit -= len(group)
+		return take(group)
 	}
-	return nil
+	watchers, ctx := errgroup.WithContext(ctx)
+	for _, member := range members {
+		watchers.Go(func() error {
+			req := admin.BrowseRequest{Selection: t.Selection, Count: t.Limit}
+			req.Member = member
+			for first := true; ctx.Err() == nil; first = false {
+				page, err := admin.Tail.Call(ctx, nc, req)
+				if err != nil {
+					return unlessDone(ctx, err)
+				} else if err := show(page, first); err != nil {
+					return err
+				}
+				req.After = page.Next
+			}
+			return nil
+		})
+	}
+	return watchers.Wait()
 }
 
 func unlessDone(ctx context.Context, err error) error {

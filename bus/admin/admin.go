@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/engine"
 	"github.com/waypost-bus/waypost/bus/logbook"
@@ -43,6 +44,7 @@ type performer func(ctx context.Context, request []byte) (any, error)
 // Service carries out operations. It is safe for concurrent use.
 type Service struct {
 	engine  *engine.Engine
+	cluster *cluster.Cluster // nil for a stand-alone bus
 	history *revision.History
 	book    *logbook.Book
 	log     *slog.Logger
@@ -59,7 +61,8 @@ type Service struct {
 	running    sync.WaitGroup
 	stopping   sync.RWMutex // held to end life, so that nothing joins running after that
 
-	defining sync.Mutex // held from reading the definition to changing it
+	defining sync.Mutex // see exclusively
+	staging  staging
 	trying   sync.Mutex
 	uploads  uploads
 	download download
@@ -71,13 +74,14 @@ type Service struct {
 // Open returns the service of an engine that has yet to run. Begin must follow.
 func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config.File, bus config.Bus) (_ *Service, err error) {
 	s := &Service{
-		engine: e, book: book, log: e.Loader.Log, file: file, bus: bus, started: time.Now(),
+		engine: e, cluster: e.Cluster, book: book, log: e.Loader.Log, file: file, bus: bus, started: time.Now(),
 		operations: map[string]performer{}, slots: make(chan struct{}, maxAtOnce), otherSlots: make(chan struct{}, maxAtOnce),
 		denials: rate.Sometimes{First: 10, Interval: time.Second},
 	}
-	if s.history, err = revision.Open(ctx, e.Store.Shelf, e.Loader.Compiled()); err != nil {
+	if s.history, err = revision.Open(ctx, e.Store.Shelf, e.Loader.Compiled(), s.member()); err != nil {
 		return nil, err
 	}
+	e.Revision, e.Current = func() int { return s.history.Current().Number }, s.current
 	if err := s.uploads.open(filepath.Join(bus.Data, "uploads")); err != nil {
 		return nil, err
 	}
@@ -100,20 +104,35 @@ func Open(ctx context.Context, e *engine.Engine, book *logbook.Book, file config
 	Export.on(s, s.export)
 	Pause.on(s, s.pause)
 
-	Browse.on(s, s.browse)
-	Tail.on(s, s.tail)
+	paged(s, Browse, s.browse)
+	paged(s, Tail, s.tail)
 	Locate.on(s, s.locate)
-	GetReasons.on(s, s.reasons)
-	Repair.on(s, s.repair)
+	paged(s, GetReasons, s.reasons)
+	paged(s, Repair, s.repair)
 
 	GetKey.on(s, s.getKey)
 	ListKeys.on(s, s.listKeys)
-	ListBuckets.on(s, func(context.Context, None) ([]Bucket, error) { return s.buckets(), nil })
+	ListBuckets.on(s, func(ctx context.Context, _ None) ([]Bucket, error) {
+		err := s.engine.Store.KV.CatchUp(ctx)
+		return s.buckets(), err
+	})
 	WriteKeys.on(s, s.writeKeys)
 
 	Backup.on(s, s.backup)
 	Restore.on(s, s.restore)
+	if s.cluster != nil {
+		s.serveAgreement()
+		s.serveOperations()
+	}
 	return s, nil
+}
+
+// member is "" on a stand-alone bus.
+func (s *Service) member() string {
+	if s.cluster == nil {
+		return ""
+	}
+	return s.cluster.Self
 }
 
 func (op Operation[Request, Response]) on(s *Service, do func(context.Context, Request) (Response, error)) {

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -78,12 +80,17 @@ func (s *Service) startBackup(ctx context.Context) error {
 	if s.engine.Store.Frozen() {
 		return errors.New("another backup is being taken: try again when it is done")
 	}
+	done, err := s.gatherAll(ctx)
+	if err != nil {
+		return err
+	}
 	m := backup.Manifest{Bus: s.bus.Name}
 	snap, err := s.engine.Snapshot(ctx, func(setup *engine.Setup, paused []string) {
 		m.Time, m.Revision = time.Now().UTC(), s.history.Current().Number
 		m.Definition, m.Releasing, m.Paused = setup.Config.Definition, setup.Releasing, paused
 	})
 	if err != nil {
+		done()
 		return err
 	}
 	m.Messages = snap.Count()
@@ -94,12 +101,29 @@ func (s *Service) startBackup(ctx context.Context) error {
 	d.id, d.pipe, d.expiry, d.meter, d.ended = rand.Text(), r, time.AfterFunc(downloadLife, giveUp), progress, ended
 	s.running.Go(func() {
 		defer close(ended)
+		defer done()
 		defer snap.Close()
 		defer context.AfterFunc(s.life, giveUp)()
 		m.Definition = m.Definition.WithKeys(hashed)
 		_ = w.CloseWithError(backup.Write(s.life, w, m, s.history.Module, snap, func(n int) { progress.done.Add(int64(n)) }))
 	})
 	return nil
+}
+
+// gatherAll has this member hold every point until done.
+func (s *Service) gatherAll(ctx context.Context) (done func(), err error) {
+	if s.cluster == nil {
+		return func() {}, nil
+	}
+	if done, err = s.exclusively(ctx); err != nil {
+		return nil, err
+	}
+	missing, err := s.engine.Gather(ctx)
+	if err = cmp.Or(err, engine.OutOfReach(missing)); err != nil {
+		done()
+		return nil, fmt.Errorf("the backup would not be whole: %w", err)
+	}
+	return done, nil
 }
 
 // hashed keeps out of a backup the passwords that the bus needs only to check.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
@@ -49,6 +50,7 @@ type BrowseRequest struct {
 type Place struct {
 	Destination   string    `json:"destination,omitempty"`
 	Point         string    `json:"point,omitempty"`
+	Member        string    `json:"member,omitempty"` // of the partition, or else the one that serves the point
 	State         string    `json:"state,omitempty"`
 	Since         time.Time `json:"since,omitzero"`
 	Subscriptions []string  `json:"subscriptions,omitempty"`
@@ -103,10 +105,13 @@ func (s *Service) page(req BrowseRequest, read func(selected) (store.Page, error
 }
 
 func (s *Service) message(at message.Point, h store.Held) Message {
-	place := Place{Destination: at.Destination(), Point: at.Kind().String(), State: h.State, Since: h.Since.UTC(), Subscriptions: h.Subscriptions}
+	place := Place{Destination: at.Destination(), Point: at.Kind().String(), Member: cmp.Or(at.Member(), s.member()), State: h.State, Since: h.Since.UTC(), Subscriptions: h.Subscriptions}
 	if at.Kind() == message.Journal {
 		place.State, place.BoundFor = StateMediated, h.To.Destination()
-	} else if m := s.engine.Mediator(place.Destination); at.Kind() == message.MediationPoint && m != nil && m.Retrying() == h.Pos.Index {
+		if !s.engine.Store.Reachable(h.To) { // as status shows it
+			place.Destination, place.Point, place.Member, place.BoundFor = h.To.Destination(), message.RemotePoint.String(), s.member(), ""
+		}
+	} else if m := s.engine.Mediator(at.Site()); at.Kind() == message.MediationPoint && m != nil && m.Retrying() == h.Pos.Index {
 		place.State = StateRetrying
 	}
 	return Message{Place: place, Header: h.Msg.Header, Body: h.Msg.Body, Size: len(h.Msg.Body)}
@@ -125,14 +130,20 @@ func (s *Service) locate(ctx context.Context, text string) (found []Message, err
 	if err != nil {
 		return nil, err
 	}
+	if s.spreads(ctx) {
+		return s.locateAnywhere(ctx, text)
+	}
 	points := s.engine.Setup().Plan.Points()
+	for _, site := range s.engine.Store.RemoteSites() {
+		points = append(points, plan.Point{Name: message.Point(site[1:])})
+	}
 	// In the order that a message passes them, and twice, so that one on the move is not missed.
-	order := func(p plan.Point) int { return strings.IndexByte("MJQT", byte(p.Name.Kind())) }
+	order := func(p plan.Point) int { return strings.IndexByte("RMJQT", byte(p.Name.Kind())) }
 	slices.SortStableFunc(points, func(a, b plan.Point) int { return order(a) - order(b) })
 	for tries := 2; tries > 0 && len(found) == 0; tries-- {
 		for _, spec := range points {
 			point := s.engine.Store.Point(spec.Name)
-			for page := (store.Page{More: point != nil && point.Depth() > 0}); page.More; {
+			for page := (store.Page{More: point != nil && s.engine.Store.Serves(spec.Name) && point.Depth() > 0}); page.More; {
 				if page, err = store.Browse(ctx, point, store.Query{After: page.Next, ID: id, Count: pageCount, Bytes: pageBytes}); err != nil {
 					return nil, err
 				}
@@ -145,6 +156,23 @@ func (s *Service) locate(ctx context.Context, text string) (found []Message, err
 		}
 	}
 	return found, nil
+}
+
+// locateAnywhere looks twice too, and never says that a message is nowhere if it could not look everywhere.
+func (s *Service) locateAnywhere(ctx context.Context, id string) (found []Message, err error) {
+	for tries := 2; tries > 0 && len(found) == 0; tries-- {
+		_, lists, errs := Locate.everywhere(ctx, s, passTime, id)
+		found, err = slices.Concat(lists...), cmp.Or(errs...)
+	}
+	if len(found) > 0 {
+		return found, nil
+	}
+	for _, spec := range s.engine.Setup().Plan.Points() {
+		if !s.engine.Store.Reachable(spec.Name) {
+			return nil, fmt.Errorf("the message was not found, but %s %w", spec.Name.Describe(), flow.ErrAway)
+		}
+	}
+	return nil, err
 }
 
 // Reason is the exceptions that failed in the same way at the same place.

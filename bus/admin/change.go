@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -28,35 +29,39 @@ type change struct {
 	title   string // stands for the definition in errors
 	modules loader.Modules
 	dryRun  bool
-	vetted  bool // it is from the bus's own file, or has run before
-	again   bool // it is the current revision, so nothing is committed
+	vetted  bool     // it is from the bus's own file, or has run before
+	retire  []string // see engine.Change
+	again   bool     // it is the current revision, so nothing is committed
 	refill  func(context.Context) (paused []string, err error)
 }
 
-// change is the one way that a definition comes to run. defining is held.
+// change is the one way that a definition comes to run. It runs exclusively.
 func (s *Service) change(ctx context.Context, c change) (out Changed, err error) {
 	out.Differences = config.Compare(s.history.Current().Definition, c.Definition)
-	c.again = c.again || len(out.Differences) == 0 && s.history.Current().Number > 0 && !c.Restore
+	c.again = c.again || len(out.Differences) == 0 && s.history.Current().Number > 0 && !c.Restore && c.retire == nil
 	if !c.vetted && !c.again {
 		if err := s.checkSecrets(ctx, c.Definition, c.title); err != nil {
 			return out, err
 		}
 	}
 	cfg, err := c.Definition.Config(c.title, s.bus, s.file.Dir)
-	if err != nil {
+	if err == nil && !c.again {
+		err = cfg.CheckMembers()
+	}
+	if out.Revision = s.history.Current().Number; err != nil || c.again && c.refill == nil && s.cluster != nil { // whose members run it already
 		return out, err
 	}
 	warnings := usersNotes(s.engine.Setup().Config, cfg)
 	var audited *Audited
-	c.User = author(ctx)
+	c.User, c.Member = author(ctx), s.member()
 	if !c.dryRun {
 		defer func() { s.warn(s.history.Prune(ctx)) }()
 		if err := s.history.AddModules(ctx, c.Definition, c.modules); err != nil {
 			return out, err
 		}
 	}
-	lost, err := s.engine.Switch(ctx, engine.Change{
-		Config: cfg, Modules: c.modules.Or(s.history.Module), Release: c.Releasing, Discard: c.Discard, DryRun: c.dryRun, Refill: c.refill,
+	lost, err := s.switchAll(ctx, engine.Change{
+		Config: cfg, Modules: c.modules.Or(s.history.Module), Release: c.Releasing, Retire: c.retire, Discard: c.Discard, DryRun: c.dryRun, Refill: c.refill,
 		Finish: s.history.Finish,
 		Commit: func(life context.Context, releasing []string) (err error) {
 			if c.Releasing = releasing; c.again {
@@ -67,7 +72,7 @@ func (s *Service) change(ctx context.Context, c change) (out Changed, err error)
 			}
 			return s.history.Commit(life, c.Revision)
 		},
-	})
+	}, c.title)
 	if out.Revision = s.history.Current().Number; audited != nil {
 		err = s.finish(ctx, audited, err, "revision %d: %s", out.Revision, cmp.Or(summarize(out.Differences), "the same definition"))
 	}
@@ -121,18 +126,40 @@ type Start struct {
 
 // Begin runs the stored definition, with what has changed in the bus's file.
 func (s *Service) Begin(ctx context.Context, how Start) error {
-	interrupted, err := s.history.Interrupted(ctx)
-	if err == nil && interrupted {
+	cfg, modules, err := s.read(ctx, s.file)
+	if err != nil {
+		return err
+	}
+	done, err := s.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	if s.cluster != nil {
+		if !s.cluster.View().Own.Ready { // as it may be from an earlier try
+			err = s.join(ctx, how.Discard)
+		}
+	} else if interrupted, failure := s.history.Interrupted(ctx); failure != nil {
+		err = failure
+	} else if interrupted {
 		err = s.finishInterrupted(ctx, how.Discard)
 	}
 	if err != nil {
 		return err
 	}
 	s.removeRestored()
-	if _, err := s.Reload(ctx, s.file, how); err != nil {
+	if _, err := s.reload(ctx, s.file, cfg, modules, how); err != nil {
 		return err
 	}
-	s.Go(s.sample)
+	if s.cluster != nil && !s.cluster.View().Own.Ready { // it has made the first revision
+		if err := s.engine.Join(ctx); err != nil {
+			return err
+		}
+	}
+	if s.Go(s.sample); s.cluster != nil {
+		s.engine.Admit()
+		s.Go(s.stay)
+	}
 	return nil
 }
 
@@ -156,21 +183,36 @@ func (s *Service) finishInterrupted(ctx context.Context, giveUp bool) error {
 // Reload applies the tables and modules that have changed in the bus's file
 // since it was last applied, and logs what else differs.
 func (s *Service) Reload(ctx context.Context, file config.File, how Start) (Changed, error) {
+	cfg, modules, err := s.read(ctx, file)
+	if err != nil {
+		return Changed{}, err
+	}
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer done()
+	return s.reload(ctx, file, cfg, modules, how)
+}
+
+func (s *Service) read(ctx context.Context, file config.File) (*config.Config, loader.Modules, error) {
 	cfg, err := file.Config()
 	if err != nil {
-		return Changed{}, err
+		return nil, nil, err
 	}
 	modules, err := s.engine.Loader.Read(ctx, cfg)
-	if err != nil {
-		return Changed{}, err
-	}
-	s.defining.Lock()
-	defer s.defining.Unlock()
-	applied, err := s.history.Applied(ctx)
+	return cfg, modules, err
+}
+
+func (s *Service) reload(ctx context.Context, file config.File, cfg *config.Config, modules loader.Modules, how Start) (Changed, error) {
+	applied, ever, err := s.history.Applied(ctx)
 	if err != nil {
 		return Changed{}, err
 	}
 	current, def := s.history.Current(), cfg.Definition
+	if !ever && current.Number > 0 && s.cluster != nil { // a new member's file must not undo what has changed since it was written
+		applied = def
+	}
 	if !how.Whole {
 		def = config.Merge(current.Definition, applied, def)
 	}
@@ -213,6 +255,9 @@ func tables(diffs []config.Difference) string {
 func (s *Service) busNotes(cfg *config.Config) (notes []string) {
 	for _, edit := range config.CompareKeys(s.bus.Written, cfg.Bus.Written) {
 		notes = append(notes, fmt.Sprintf("%s in [bus] differs from the running bus, which reads that table only from its own file, when it starts", edit.Key))
+	}
+	if len(cfg.Bus.Members) > 0 && !reflect.DeepEqual(s.bus.Members, cfg.Bus.Members) {
+		notes = append(notes, "[[member]] differs from the running bus, whose members read those tables only from their own files, when they start")
 	}
 	return notes
 }

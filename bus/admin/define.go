@@ -112,8 +112,11 @@ func (s *Service) apply(ctx context.Context, req ApplyRequest) (out Changed, err
 	if err != nil {
 		return out, err
 	}
-	s.defining.Lock()
-	defer s.defining.Unlock()
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer done()
 	out, err = s.change(ctx, change{
 		Revision: revision.Revision{Summary: "apply " + filepath.Base(req.File.Name), Definition: def, Discard: req.Discard},
 		title:    req.File.Name, modules: modules, dryRun: req.DryRun,
@@ -141,8 +144,11 @@ func (s *Service) deploy(ctx context.Context, req DeployRequest) (Changed, error
 	if near, err := filepath.Rel(s.file.Dir, req.Path); err == nil && filepath.IsLocal(near) {
 		req.Path = filepath.ToSlash(near)
 	}
-	s.defining.Lock()
-	defer s.defining.Unlock()
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer done()
 	def := s.history.Current().Definition
 	t, found := def.Find("handler", req.Handler)
 	if t.Module.Digest != digest {
@@ -158,16 +164,24 @@ func (s *Service) deploy(ctx context.Context, req DeployRequest) (Changed, error
 
 // destination finds one by its own name, or through an alias.
 func (s *Service) destination(name string) (*plan.Destination, error) {
+	t, err := s.target(name)
+	return t.Destination, err
+}
+
+func (s *Service) target(name string) (plan.Target, error) {
 	t, err := s.engine.Setup().Plan.Resolve(name)
 	if err == nil && t.Topic != "" {
 		err = fmt.Errorf("%q is one topic: give the topic space, %q, and a selector such as \"%s\" = '%s'", name, t.Destination.Name, message.HeaderTopic, t.Topic)
 	}
-	return t.Destination, err
+	return t, err
 }
 
 func (s *Service) mediate(ctx context.Context, req MediateRequest) (Changed, error) {
-	s.defining.Lock()
-	defer s.defining.Unlock()
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer done()
 	d, err := s.destination(req.Destination)
 	if err != nil {
 		return Changed{}, err
@@ -184,8 +198,12 @@ func (s *Service) mediate(ctx context.Context, req MediateRequest) (Changed, err
 		r.Definition = r.Definition.With(t)
 	}
 	waiting := 0
-	if point := s.engine.Store.Point(message.MediationPoint.Of(d.Name)); point != nil && len(r.Releasing) > 0 {
-		waiting = point.Depth()
+	if status, err := s.Status(ctx, d.Name); err == nil && len(r.Releasing) > 0 {
+		for _, p := range status.Destinations[0].Points {
+			if p.Kind == message.MediationPoint.String() {
+				waiting += p.Depth
+			}
+		}
 	}
 	out, err := s.change(ctx, change{Revision: r, title: "mediate"})
 	if waiting > 0 {
@@ -195,8 +213,11 @@ func (s *Service) mediate(ctx context.Context, req MediateRequest) (Changed, err
 }
 
 func (s *Service) rollback(ctx context.Context, req RollbackRequest) (Changed, error) {
-	s.defining.Lock()
-	defer s.defining.Unlock()
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return Changed{}, err
+	}
+	defer done()
 	if req.Revision == 0 {
 		now := s.history.Current()
 		if req.Revision = cmp.Or(now.Repeats, now.Number) - 1; req.Revision == 0 {
@@ -218,6 +239,20 @@ func (s *Service) pause(ctx context.Context, req PauseRequest) (None, error) {
 	if err != nil {
 		return None{}, err
 	}
+	if s.cluster != nil && !s.spreads(ctx) {
+		return None{}, s.engine.Pause(ctx, d.Name, req.Paused)
+	}
 	action := map[bool]string{true: "pause ", false: "resume "}[req.Paused] + d.Name
-	return None{}, s.record(ctx, action, func() error { return s.engine.Pause(ctx, d.Name, req.Paused) })
+	return None{}, s.record(ctx, action, func() error {
+		if s.cluster == nil {
+			return s.engine.Pause(ctx, d.Name, req.Paused)
+		}
+		done, err := s.exclusively(ctx)
+		if err != nil {
+			return err
+		}
+		defer done()
+		_, _, errs := Pause.everywhere(ctx, s, passTime, req)
+		return cmp.Or(errs...)
+	})
 }

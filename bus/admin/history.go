@@ -63,7 +63,8 @@ func (s *Service) export(ctx context.Context, number int) (_ Exported, err error
 	if number != 0 {
 		r, err = s.history.Get(ctx, number)
 	}
-	return Exported{Revision: r.Number, Bus: s.bus.Written, Definition: r.Definition.Shown()}, err
+	bus, members := s.bus.Shown()
+	return Exported{Revision: r.Number, Bus: bus, Definition: append(members, r.Definition.Shown()...)}, err
 }
 
 func (s *Service) getModule(ctx context.Context, p ModulePiece) ([]byte, error) {

@@ -82,7 +82,10 @@ func (s *Service) unknown(bucket string) error {
 	return fmt.Errorf("no handler is granted bucket %.200q%s", bucket, suggest.Hint(bucket, slices.Values(names)))
 }
 
-func (s *Service) getKey(_ context.Context, req KeyRequest) ([]byte, error) {
+func (s *Service) getKey(ctx context.Context, req KeyRequest) ([]byte, error) {
+	if err := s.engine.Store.KV.CatchUp(ctx); err != nil {
+		return nil, err
+	}
 	if v := s.engine.Store.KV.Get(kv.Key{Bucket: req.Bucket, Name: string(req.Key)}); v.Found {
 		return []byte(v.Text), nil
 	} else if err := s.unknown(req.Bucket); err != nil {
@@ -97,8 +100,10 @@ type listing struct {
 	rest []kv.Write
 }
 
-func (s *Service) listKeys(_ context.Context, req KeyRequest) (abi.Fields, error) {
-	if err := s.unknown(req.Bucket); err != nil {
+func (s *Service) listKeys(ctx context.Context, req KeyRequest) (abi.Fields, error) {
+	if err := s.engine.Store.KV.CatchUp(ctx); err != nil {
+		return nil, err
+	} else if err := s.unknown(req.Bucket); err != nil {
 		return nil, fmt.Errorf("%w, and it has no keys", err)
 	}
 	l := s.listing.Swap(nil)

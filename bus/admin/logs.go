@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/waypost-bus/waypost/bus/logbook"
 	"github.com/waypost-bus/waypost/internal/suggest"
@@ -19,13 +21,21 @@ type LogsRequest struct {
 	Count   int    `json:"count,omitempty"`
 }
 
-func (s *Service) logs(_ context.Context, req LogsRequest) ([]logbook.Line, error) {
+func (s *Service) logs(ctx context.Context, req LogsRequest) ([]logbook.Line, error) {
 	if req.Count < 1 || req.Count > logbook.Kept {
 		req.Count = logbook.Kept
+	}
+	if s.spreads(ctx) {
+		lines, err := gathered(ctx, s, GetLogs, req)
+		slices.SortStableFunc(lines, func(a, b logbook.Line) int { return cmp.Compare(a.Number, b.Number) })
+		return lines[max(0, len(lines)-req.Count):], err
 	}
 	lines, handlers := s.book.Read(req.Handler, req.After, req.Count), s.engine.Setup().Config.Handlers
 	if len(lines) == 0 && req.Handler != "" && handlers[req.Handler] == nil {
 		return nil, fmt.Errorf("handler %.200q is not defined%s", req.Handler, suggest.Hint(req.Handler, maps.Keys(handlers)))
+	}
+	for i := range lines {
+		lines[i].Member = s.member()
 	}
 	return lines, nil
 }

@@ -71,7 +71,7 @@ func (req RepairRequest) route(p *plan.Plan, sel selected) (route, error) {
 		}
 		return p.Replay, nil
 	case Unlock:
-		if !isQueue {
+		if !isQueue && req.Point != message.RemotePoint.String() {
 			return nil, fmt.Errorf("no consumer reads %s, so nothing there is locked", sel.name.Describe())
 		}
 	case Discard:
@@ -114,7 +114,7 @@ func (s *Service) repair(ctx context.Context, req RepairRequest) (out Repaired, 
 	if err == nil {
 		_, err = req.route(s.engine.Setup().Plan, sel)
 	}
-	if err != nil {
+	if _, isQueue := sel.point.(*store.Queue); err != nil || req.Action == Unlock && !isQueue { // nothing at a remote point is locked
 		return out, err
 	}
 	sel.Count, sel.Bytes, sel.OnlyLocked = pageCount, pageBytes, req.Action == Unlock

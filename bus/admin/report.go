@@ -2,10 +2,10 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/waypost-bus/waypost"
@@ -18,10 +18,23 @@ import (
 
 // Status is the operation GetStatus.
 func (s *Service) Status(ctx context.Context, address string) (Status, error) {
+	if s.spreads(ctx) {
+		return s.wholeStatus(ctx, address)
+	}
 	setup, door := s.engine.Setup(), s.engine.Door
 	status := Status{
 		Bus: s.bus.Name, Version: waypost.Version, Revision: s.history.Current().Number, Started: s.started.UTC(),
 		Refused: door.Refused.Load(), Unanswered: door.Unanswered.Load(),
+	}
+	var remotes map[message.Point][]Point
+	if status.Member = s.member(); s.cluster != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, glanceTime/2) // so that it answers while a stream has no leader
+		defer cancel()
+		remotes, status.Members = s.remotes(ctx), []Member{{Name: s.cluster.Self}}
+		if own := &status.Members[0]; address == "" {
+			own.Sole, own.Short = s.engine.Server.Replicas()
+		}
 	}
 	u := userOf(ctx)
 	if status.Admin = u == nil || u.Admin; u != nil {
@@ -55,7 +68,7 @@ func (s *Service) Status(ctx context.Context, address string) (Status, error) {
 		} else if err != nil {
 			return status, err
 		}
-		d := s.destinationStatus(ctx, setup.Plan, target)
+		d := s.destinationStatus(ctx, setup.Plan, target, remotes)
 		d.Roles = roles
 		status.Destinations = append(status.Destinations, d)
 	}
@@ -83,6 +96,11 @@ func (s *Service) Health() error {
 	if s.life.Err() != nil {
 		return errStopping
 	}
+	if err := s.cluster.Leased(); err != nil {
+		return err
+	} else if s.cluster != nil && !s.cluster.View().Own.Ready {
+		return errors.New("this member is joining the others")
+	}
 	return s.engine.Store.Health()
 }
 
@@ -104,7 +122,7 @@ func handlersOf(setup *engine.Setup) (all []Handler) {
 	return all
 }
 
-func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Target) Destination {
+func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Target, remotes map[message.Point][]Point) Destination {
 	d := t.Destination
 	out := Destination{
 		Name: d.Name, Kind: string(d.Kind), SendAllowed: t.SendAllowed, ReceiveAllowed: t.ReceiveAllowed, Ordered: d.Ordered, Points: []Point{},
@@ -120,8 +138,12 @@ func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Ta
 			out.ForwardPath = append(out.ForwardPath, next.Destination.Name)
 		}
 	}
-	for _, spec := range d.Points() {
-		for _, g := range s.gauges(spec.Name) {
+	for _, spec := range plan.PointsOf(t.Parts()) {
+		gauges := s.gauges(spec.Name)
+		if out.Points = append(out.Points, remotes[spec.Name]...); len(gauges) == 0 && s.cluster != nil {
+			out.Points = append(out.Points, s.unavailable(spec)...)
+		}
+		for _, g := range gauges {
 			out.Points = append(out.Points, s.pointStatus(ctx, d, g))
 		}
 	}
@@ -129,30 +151,43 @@ func (s *Service) destinationStatus(ctx context.Context, p *plan.Plan, t plan.Ta
 }
 
 func (s *Service) addMediation(out *Destination, d *plan.Destination) {
-	m := s.engine.Mediator(d.Name)
-	if out.External, out.Paused = d.External, s.engine.Paused(d.Name); m == nil || d.Mediation == nil {
+	if out.External, out.Paused = d.External, s.engine.Paused(d.Name); d.Mediation == nil {
 		return
 	}
-	out.Mediation = d.Mediation.Name
+	out.Mediation, out.Counts = d.Mediation.Name, &Counts{}
 	for _, step := range d.Mediation.Steps {
 		out.Handlers = append(out.Handlers, step.Handler)
 	}
-	out.Counts = &Counts{Passed: m.Passed.Load(), Skipped: m.Skipped.Load(), Dropped: m.Dropped.Load(), Failed: m.Failed.Load(), Retries: m.Retries.Load()}
-	for to, count := range m.Routes() {
-		out.Routes = append(out.Routes, Route{To: to.Destination(), Point: to.Kind().String(), Count: count})
+	for _, part := range d.Parts {
+		if m := s.engine.Mediator(part.Site); m != nil {
+			out.Counts.add(Counts{Passed: m.Passed.Load(), Skipped: m.Skipped.Load(), Dropped: m.Dropped.Load(), Failed: m.Failed.Load(), Retries: m.Retries.Load()})
+			for to, count := range m.Routes() {
+				out.addRoute(Route{To: to.Destination(), Point: to.Kind().String(), Count: count})
+			}
+		}
 	}
-	slices.SortFunc(out.Routes, func(a, b Route) int { return strings.Compare(a.To+" "+a.Point, b.To+" "+b.Point) })
+}
+
+// inTime gives zero for a reading that fails, or that waits behind a write for longer than ctx.
+func inTime[T any](ctx context.Context, read func() (T, error)) (value T) {
+	got := make(chan T, 1)
+	go func() { value, _ := read(); got <- value }()
+	select {
+	case value = <-got:
+	case <-ctx.Done():
+	}
+	return value
 }
 
 // pointStatus leaves out what cannot be read, since status matters most when the store is in trouble.
 func (s *Service) pointStatus(ctx context.Context, d *plan.Destination, g gauge) Point {
 	row := Point{
-		Kind: g.name.Kind().String(), Stream: string(g.name), Consumer: g.consumer, State: StateOK,
+		Kind: g.name.Kind().String(), Stream: string(g.name), Member: s.member(), Partition: g.name.Target().Member(), Consumer: g.consumer, State: StateOK,
 		Depth: g.depth(), Limit: g.point.Limit(), Entered: g.traffic.Entered.Load(), Waits: &g.traffic.Waits,
 	}
 	row.In, row.Out = s.trends.rates(g.gaugeKey)
 	if row.Depth > 0 {
-		if since, _ := store.Oldest(ctx, g.point, g.consumer); !since.IsZero() {
+		if since := inTime(ctx, func() (time.Time, error) { return store.Oldest(ctx, g.point, g.consumer) }); !since.IsZero() {
 			row.Oldest = max(0, time.Since(since)).Round(time.Millisecond).Seconds()
 		}
 	}
@@ -160,10 +195,10 @@ func (s *Service) pointStatus(ctx context.Context, d *plan.Destination, g gauge)
 	switch p := g.point.(type) {
 	case *store.MediationPoint:
 		row.Blocker = s.engine.Blocker(g.name)
-		if m, j := s.engine.Mediator(d.Name), p.Journal(); m != nil && j != nil {
+		if m, j := s.engine.Mediator(g.name.Site()), p.Journal(); m != nil && j != nil {
 			row.Expired, held = m.Expired.Load(), held+j.Depth()
 		}
-		if d.Mediation != nil && d.Mediation.Name == "" {
+		if d != nil && d.Mediation != nil && d.Mediation.Name == "" {
 			row.State = StateReleasing
 		}
 	case *store.Journal:

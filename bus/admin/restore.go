@@ -42,13 +42,16 @@ func (s *Service) readRestoring(r backup.Reader) error {
 }
 
 func (s *Service) restore(ctx context.Context, req RestoreRequest) (out Changed, err error) {
-	s.defining.Lock()
-	defer s.defining.Unlock()
+	done, err := s.exclusively(ctx)
+	if err != nil {
+		return out, err
+	}
+	defer done()
 	if err := s.uploads.use(req.Upload, func(path string) error { return store.RenameDurably(path, s.restoring()) }); err != nil {
 		return out, err
 	}
 	defer func() {
-		if ctx.Err() == nil { // else the next start may need it
+		if interrupted, err := s.history.Interrupted(ctx); err == nil && !interrupted && ctx.Err() == nil { // else the next start may need it
 			s.removeRestored()
 		}
 	}()

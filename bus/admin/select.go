@@ -16,8 +16,9 @@ import (
 // Selection is some of the messages at one point.
 type Selection struct {
 	Destination string `json:"destination"`
-	// Point is "mediation", "journal" or "queue". The default is where consumers read.
+	// Point is "mediation", "journal", "queue" or "remote". The default is where consumers read.
 	Point        string       `json:"point,omitempty"`
+	Member       string       `json:"member,omitempty"` // of the partition or remote point; the default is each in turn
 	Subscription string       `json:"subscription,omitempty"`
 	ID           string       `json:"id,omitempty"`
 	Selector     string       `json:"selector,omitempty"`
@@ -40,14 +41,17 @@ func parseID(text string) (*message.ID, error) {
 	return &id, nil
 }
 
+// selected is for the point that paged has chosen.
 func (s *Service) selected(sel Selection) (out selected, err error) {
+	name, to, _ := strings.Cut(sel.After.At, ",")
+	out.name, out.To = message.Point(name), message.Point(to)
 	if out.dest, err = s.destination(sel.Destination); err != nil {
 		return out, err
 	}
-	if out.name, err = pointOf(out.dest, sel.Point); err != nil {
-		return out, err
-	}
-	if out.point = s.engine.Store.Point(out.name); out.point == nil {
+	if out.point = s.engine.Store.Point(out.name); out.point == nil || !s.engine.Store.Serves(out.name) {
+		if _, planned := s.engine.Setup().Plan.Spec(out.name.Target()); planned {
+			return out, fmt.Errorf("%s has just moved or gone: try again", out.name.Describe())
+		}
 		return out, fmt.Errorf("%q has no %s point", out.dest.Name, out.name.Kind())
 	}
 	if out.After, out.Subscription = sel.After, sel.Subscription; sel.Subscription != "" {
@@ -72,15 +76,13 @@ func (s *Service) selected(sel Selection) (out selected, err error) {
 func pointOf(d *plan.Destination, text string) (message.Point, error) {
 	switch kind, ok := message.ParsePointKind(text); {
 	case text == "" && d.Kind == config.Service:
-		return message.MediationPoint.Of(d.Name), nil
+		return message.MediationPoint.Of(d.Site), nil
 	case text == "", kind == message.QueuePoint, kind == message.PublicationPoint:
 		return d.End(), nil
 	case ok:
-		return kind.Of(d.Name), nil
-	case text == "remote":
-		return "", fmt.Errorf("%q has no remote point", d.Name)
+		return kind.Of(d.Site), nil
 	}
-	return "", fmt.Errorf("%.80q is not a kind of point: use queue, mediation or journal", text)
+	return "", fmt.Errorf("%.80q is not a kind of point: use queue, mediation, journal or remote", text)
 }
 
 func checkSubscription(sel selected) error {

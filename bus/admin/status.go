@@ -21,11 +21,36 @@ type Status struct {
 	Started      time.Time       `json:"started"`
 	Refused      uint64          `json:"refused"`
 	Unanswered   uint64          `json:"refused_unanswered"`
+	Member       string          `json:"member,omitempty"` // that answers
+	Members      []Member        `json:"members,omitempty"`
 	Destinations []Destination   `json:"destinations"`
 	Handlers     []Handler       `json:"handlers,omitempty"`
 	Mediations   []string        `json:"mediations,omitempty"`
 	Buckets      []Bucket        `json:"buckets,omitempty"`
 }
+
+// Member is the status of one member of a cluster.
+type Member struct {
+	Name     string `json:"name"`
+	State    string `json:"state"`
+	URL      string `json:"url,omitempty"`
+	Console  string `json:"console,omitempty"`
+	Version  string `json:"version,omitempty"`
+	Revision int    `json:"revision,omitempty"`
+	Sites    int    `json:"sites"`             // destinations, partitions and remote points that it runs
+	Sole     int    `json:"sole_replicas"`     // points that are stored nowhere else
+	Short    int    `json:"short_of_replicas"` // streams that it leads, whose other replicas are down, behind or being moved
+}
+
+// The values of Member.State.
+const (
+	MemberUp       = "up"
+	MemberDown     = "down"
+	MemberJoining  = "joining"
+	MemberLeaving  = "leaving"
+	MemberAlone    = "cut off"
+	MemberUnlisted = "unlisted" // most members' files lack it, so it is being added or retired
+)
 
 // Handler is the status of one handler, over all its versions and destinations.
 type Handler struct {
@@ -88,6 +113,9 @@ type Counts struct {
 type Point struct {
 	Kind       string               `json:"kind"`
 	Stream     string               `json:"stream"`
+	Member     string               `json:"member,omitempty"` // that serves it; for a mediation point, the execution point
+	Partition  string               `json:"partition,omitempty"`
+	For        string               `json:"for,omitempty"` // the stream that a journal holds messages for, where it stands for a remote point
 	Consumer   string               `json:"consumer,omitempty"`
 	Depth      int                  `json:"depth"`
 	Locked     int                  `json:"locked"`  // of Depth: delivered and not yet acked
@@ -105,9 +133,10 @@ type Point struct {
 
 // The values of Point.State.
 const (
-	StateOK        = "ok"
-	StateFull      = "full"
-	StatePaused    = "paused"
-	StateReleasing = "releasing" // its messages pass on unmediated
-	StateWaiting   = "waiting"   // Blocker says for what
+	StateOK          = "ok"
+	StateFull        = "full"
+	StateUnavailable = "unavailable" // no member serves it just now
+	StatePaused      = "paused"
+	StateReleasing   = "releasing" // its messages pass on unmediated
+	StateWaiting     = "waiting"   // Blocker says for what
 )

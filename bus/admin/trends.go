@@ -8,6 +8,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
 )
 
@@ -22,11 +23,12 @@ const (
 
 // Trend is one row of a destination's status over time, oldest first.
 type Trend struct {
-	Kind     string `json:"kind"`
-	Consumer string `json:"consumer,omitempty"`
-	Depth    []int  `json:"depth"`
-	In       []int  `json:"in"`
-	Out      []int  `json:"out"`
+	Kind      string `json:"kind"`
+	Consumer  string `json:"consumer,omitempty"`
+	Partition string `json:"partition,omitempty"`
+	Depth     []int  `json:"depth"`
+	In        []int  `json:"in"`
+	Out       []int  `json:"out"`
 }
 
 // gauge is a point, or one consumer's part of it.
@@ -45,7 +47,7 @@ type gaugeKey struct {
 
 func (s *Service) gauges(name message.Point) (all []gauge) {
 	point := s.engine.Store.Point(name)
-	if point == nil { // it has just been removed
+	if point == nil || !s.engine.Store.Serves(name) { // it has just been removed, or is with another member
 		return nil
 	}
 	if q, ok := point.(*store.Queue); ok {
@@ -97,7 +99,7 @@ func (s *Service) sample(ctx context.Context) {
 	t, sampled := &s.trends, s.engine.Setup()
 	for first := true; first || flow.Sleep(ctx, time.Second-time.Since(s.started)%time.Second) == nil; first = false {
 		t.mu.Lock()
-		if now := s.engine.Setup(); first || now != sampled {
+		if now := s.engine.Setup(); first || now != sampled || s.cluster != nil { // whose sites come and go
 			all, sampled = nil, now
 			for _, spec := range now.Plan.Points() {
 				all = append(all, s.gauges(spec.Name)...)
@@ -145,7 +147,10 @@ func (t *trends) rates(key gaugeKey) (in, out float64) {
 	return float64(came) / seconds, float64(went) / seconds
 }
 
-func (s *Service) getTrends(_ context.Context, name string) (all []Trend, err error) {
+func (s *Service) getTrends(ctx context.Context, name string) (all []Trend, err error) {
+	if s.spreads(ctx) {
+		return gathered(ctx, s, GetTrends, name)
+	}
 	d, err := s.destination(name)
 	if err != nil {
 		return nil, err
@@ -153,9 +158,9 @@ func (s *Service) getTrends(_ context.Context, name string) (all []Trend, err er
 	t := &s.trends
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, spec := range d.Points() {
+	for _, spec := range plan.PointsOf(d.Parts) {
 		for _, g := range s.gauges(spec.Name) {
-			series, trend := t.series[g.gaugeKey], Trend{Kind: spec.Name.Kind().String(), Consumer: g.consumer}
+			series, trend := t.series[g.gaugeKey], Trend{Kind: spec.Name.Kind().String(), Consumer: g.consumer, Partition: spec.Name.Member()}
 			if series == nil || len(all) == maxTrends {
 				continue
 			}

@@ -28,6 +28,10 @@ type Bus struct {
 	Shared  []string
 	Written Keys
 
+	Members []Member
+	Secret  string // that members log in with; "" is this machine's own
+	Self    string // the member that this is; see As
+
 	exposed *exposure // the first address beyond loopback, if there is one
 }
 
@@ -40,7 +44,8 @@ type exposure struct {
 	key   string
 }
 
-func readBus(t *table) Bus {
+func readBus(d *document) Bus {
+	t := d.table("bus")
 	b := Bus{Name: DefaultBusName, Data: DefaultData, DuplicateWindow: DefaultDuplicateWindow}
 	b.readListen(t)
 	t.name("name", &b.Name)
@@ -49,7 +54,9 @@ func readBus(t *table) Bus {
 	t.size("max_message", &size, 1, MaxMessage)
 	b.MaxMessage = int(size)
 	t.duration("duplicate_window", &b.DuplicateWindow, 100*time.Millisecond, 30*day)
-	b.readConsole(t)
+	b.Console = b.readConsole(t, b.Listen, DefaultConsole)
+	b.readMembers(d)
+	b.readSecret(t)
 	b.Shared = t.texts(sharedKey, `a list of environment variables, like ["REGION"]`)
 	for _, name := range b.Shared {
 		if ref := "${" + name + "}"; variable.FindString(ref) != ref {
@@ -77,16 +84,15 @@ func (b *Bus) readListen(t *table) {
 	}
 }
 
-func (b *Bus) readConsole(t *table) {
+func (b *Bus) readConsole(t *table, listen, standard string) string {
 	if t.values["console"] == "off" {
 		t.known = append(t.known, "console")
-		return
+		return ""
 	}
-	standard := DefaultConsole
-	if strings.HasSuffix(b.Listen, ":0") { // one bus of several, as in a test
+	if strings.HasSuffix(listen, ":0") && standard != "" { // one bus of several, as in a test
 		standard = "127.0.0.1:0"
 	}
-	b.Console = cmp.Or(b.address(t, "console", `a host and port, like "127.0.0.1:8222", or "off"`), standard)
+	return cmp.Or(b.address(t, "console", `a host and port, like "127.0.0.1:8222", or "off"`), standard)
 }
 
 // address reads one to listen on.

@@ -122,6 +122,9 @@ type Destination struct {
 	MaxDeliveries  int
 	AckWait        time.Duration
 	ForwardPath    []string
+	Replicas       int
+	Partitions     []string // members, in order
+	ExecutionPoint string
 }
 
 // Mediated reports whether messages wait at a mediation point.
@@ -140,6 +143,7 @@ type Alias struct {
 	SendAllowed    *bool
 	ReceiveAllowed *bool
 	ForwardPath    *[]string
+	Partitions     []string
 }
 
 // ForModule defines a bus with default settings and one handler.
@@ -166,7 +170,7 @@ func DefaultMediation(name string) *Mediation {
 func DefaultDestination(kind Kind, name string) *Destination {
 	d := &Destination{
 		Name: name, Kind: kind, SendAllowed: true, ReceiveAllowed: true, MaxMessages: DefaultMaxMessages, Exception: Exceptions,
-		MaxDeliveries: DefaultMaxDeliveries, AckWait: DefaultAckWait,
+		MaxDeliveries: DefaultMaxDeliveries, AckWait: DefaultAckWait, Replicas: DefaultReplicas,
 	}
 	if name == Exceptions {
 		d.Exception = ""

@@ -106,7 +106,7 @@ func TestProblems(t *testing.T) {
 		q + "forward_path = [\"q\"]":              "forward paths form a loop (q → q)",
 		q + "forward_path = \"q\"":                "must be a list of addresses",
 		q + "forward_path = [\"q@FAR\"]":          `bus "FAR" is not defined`,
-		q + "partitions = []":                     "partitions is not supported by this release",
+		q + "queue_point = \"\"":                  "queue_point is not supported by this release",
 		q + "[queue.properties]\na = \"${NOPE}\"": "f:3: queue \"q\": properties uses ${NOPE}, which is not set",
 		q + "exception = \"e\"\n[[queue]]\nname = \"e\"\nforward_path = [\"q\"]": "form a cycle (q → e → q)",
 		q + "exception = \"s\"\n[[service]]\nname = \"s\"":                       "exception must name a queue",

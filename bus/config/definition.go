@@ -152,7 +152,7 @@ func (def Definition) parsed(title string, bus Bus, dir string, literal bool) (*
 	if err != nil {
 		return nil, err
 	}
-	d.lines, d.literal = nil, literal // lines of a text that nobody has seen
+	d.lines, d.literal, d.detached = nil, literal, true // lines of a text that nobody has seen
 	return d.config(bus)
 }
 

@@ -21,10 +21,10 @@ func (l *loader) readDestination(t *table, name string) *Destination {
 	} else {
 		d.Memory = storage == "memory"
 	}
-	t.number("max_messages", &d.MaxMessages, 1, math.MaxInt32)
+	t.number("max_messages", &d.MaxMessages, math.MaxInt32)
 	t.boolean("send_allowed", &d.SendAllowed)
 	if d.Kind != Service {
-		t.number("max_deliveries", &d.MaxDeliveries, 1, 1_000_000)
+		t.number("max_deliveries", &d.MaxDeliveries, 1_000_000)
 		t.duration("ack_wait", &d.AckWait, 10*time.Millisecond, 30*day)
 		t.boolean("receive_allowed", &d.ReceiveAllowed)
 		if t.boolean("ordered", &d.Ordered); d.Ordered {
@@ -47,7 +47,8 @@ func (l *loader) readDestination(t *table, name string) *Destination {
 			t.problem("external_mediation", "external_mediation takes the place of mediation: give only one")
 		}
 	}
-	t.finish("replicas", "partitions", "execution_point", "mediation_point", "queue_point")
+	l.readPlacement(t, d)
+	t.finish("mediation_point", "queue_point")
 	return d
 }
 
@@ -96,6 +97,7 @@ func (l *loader) readAlias(t *table, name string) *Alias {
 	if path := t.addresses("forward_path"); t.has("forward_path") {
 		a.ForwardPath = &path
 	}
-	t.finish("partitions")
+	a.Partitions = t.members("partitions")
+	t.finish()
 	return a
 }

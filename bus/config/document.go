@@ -44,10 +44,11 @@ type document struct {
 	values   map[string]any
 	lines    map[string][]map[string]int // by table kind, then by table, then by key; "" is the header
 	problems Problems
+	detached bool // its members are those of a running bus; see CheckMembers
 	literal  bool // properties and grants keep their ${VAR}
 }
 
-var secretLine = regexp.MustCompile(`(?i)^[^#]*(password\W|://.*:.*@)`)
+var secretLine = regexp.MustCompile(`(?i)^[^#]*(password\W|secret\W|://.*:.*@)`)
 
 func (f File) parse() (*document, error) {
 	file, text := f.Name, f.Text

@@ -50,7 +50,8 @@ func (f File) ConfigOver(running Definition) (*Config, error) {
 		return nil, err
 	}
 	d.unhide(running)
-	return d.config(readBus(d.table("bus")))
+	d.detached = running != nil
+	return d.config(readBus(d))
 }
 
 // Load is Read and then Config.
@@ -70,6 +71,7 @@ func (f File) Listen() (b Bus, err error) {
 		return b, err
 	}
 	b.readListen(d.table("bus"))
+	b.readMembers(d)
 	return b, d.err()
 }
 

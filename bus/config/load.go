@@ -16,8 +16,8 @@ const (
 )
 
 var (
-	tableKinds = []string{"bus", "handler", "query", "list", "mediation", "queue", "service", "topic_space", "alias", "user"}
-	laterKinds = []string{"member", "foreign_bus", "mq", "broker_profile"}
+	tableKinds = []string{"bus", "member", "handler", "query", "list", "mediation", "queue", "service", "topic_space", "alias", "user"}
+	laterKinds = []string{"foreign_bus", "mq", "broker_profile"}
 )
 
 // loader builds a Config, and remembers each part's table for later problems.
@@ -107,7 +107,7 @@ func readList(t *table, name string) *List {
 func readMediation(t *table, name string) *Mediation {
 	m := DefaultMediation(name)
 	t.name("list", &m.List)
-	t.number("concurrency", &m.Concurrency, 1, MaxConcurrency)
+	t.number("concurrency", &m.Concurrency, MaxConcurrency)
 	t.duration("retry_wait", &m.RetryWait, time.Millisecond, time.Hour)
 	if t.values["retry_for"] == "forever" {
 		t.known, m.RetryFor = append(t.known, "retry_for"), Forever

@@ -61,6 +61,9 @@ func (l *loader) checkReferences() {
 		if d.Mediation != "" {
 			need(t, "mediation", "mediation", d.Mediation, l.Mediations)
 		}
+		if key, err := l.unknownMember(d); err != nil && !t.doc.detached {
+			t.problem(key, "%v", err)
+		}
 		l.checkException(t, d)
 		l.checkPath(t, d.ForwardPath)
 		if _, loop := l.landing(d.target()); loop != nil {

@@ -18,6 +18,7 @@ type Target struct {
 	SendAllowed    bool
 	ReceiveAllowed bool
 	ForwardPath    []string // for messages that bring none
+	Partitions     []string // those of the destination that an alias allows; nil is all
 }
 
 // Resolve follows an address to its destination. Of a chain of aliases, the
@@ -56,6 +57,9 @@ func (c *Config) resolve(address string, chain []string) (t Target, err error) {
 		t.SendAllowed = *cmp.Or(alias.SendAllowed, &t.SendAllowed)
 		t.ReceiveAllowed = *cmp.Or(alias.ReceiveAllowed, &t.ReceiveAllowed)
 		t.ForwardPath = *cmp.Or(alias.ForwardPath, &t.ForwardPath)
+		if t.Partitions, err = t.restrict(alias.Partitions); err != nil {
+			return t, err
+		}
 	case a.Bus != "":
 		return t, fmt.Errorf("bus %q is not defined; this one is %q", a.Bus, c.Bus.Name)
 	default:
@@ -69,6 +73,21 @@ func (c *Config) resolve(address string, chain []string) (t Target, err error) {
 	}
 	t.Topic = cmp.Or(a.Topic, t.Topic)
 	return t, nil
+}
+
+func (t Target) restrict(to []string) ([]string, error) {
+	have := t.Partitions
+	if len(to) == 0 {
+		return have, nil
+	} else if have == nil {
+		have = t.Destination.Partitions
+	}
+	for _, member := range to {
+		if !slices.Contains(have, member) {
+			return nil, fmt.Errorf("partitions has %q, which is not among those of its target: %q", member, have)
+		}
+	}
+	return to, nil
 }
 
 func (c *Config) hint(name string) string {

@@ -45,7 +45,7 @@ func onlyVariables(text string) bool {
 
 // hide returns a key's value with any password in it replaced.
 func hide(key, value string) string {
-	if key == "password" && value != "" && !onlyVariables(strings.Trim(value, `"`)) {
+	if (key == "password" || key == secretKey) && value != "" && !onlyVariables(strings.Trim(value, `"`)) {
 		return inline(Hidden)
 	} else if key != "url" {
 		return value
@@ -76,6 +76,14 @@ func (def Definition) WithKeys(f func(t Table, key string) string) Definition {
 // Shown returns a copy with no password, or hash of one.
 func (def Definition) Shown() Definition {
 	return def.WithKeys(func(t Table, key string) string { return hide(key, t.Keys[key]) })
+}
+
+// Shown returns the [bus] table with no secret, and the members' tables.
+func (b *Bus) Shown() (keys Keys, members Definition) {
+	for _, m := range b.Members {
+		members = append(members, Table{Kind: "member", Name: m.Name, Keys: m.Written})
+	}
+	return Definition{{Keys: b.Written}}.Shown()[0].Keys, members
 }
 
 // unhide gives back what Shown took from running.

@@ -176,9 +176,9 @@ func (t *table) path(key string, into *string) {
 	}
 }
 
-func (t *table) number(key string, into *int, least, most int) {
-	want := fmt.Sprintf("a whole number from %d to %d", least, most)
-	if n, ok := get[int64](t, key, want); ok && (n < int64(least) || n > int64(most)) {
+func (t *table) number(key string, into *int, most int) {
+	want := fmt.Sprintf("a whole number from 1 to %d", most)
+	if n, ok := get[int64](t, key, want); ok && (n < 1 || n > int64(most)) {
 		t.wrong(key, want)
 	} else if ok {
 		*into = int(n)

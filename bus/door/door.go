@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
@@ -49,7 +50,7 @@ type Door struct {
 	log      *slog.Logger
 	reserved atomic.Int64
 	warnings rate.Sometimes
-	writers  sync.WaitGroup
+	idle     flow.Signal // notified when a writer ends
 	ctx      context.Context
 	cancel   context.CancelFunc
 
@@ -77,6 +78,8 @@ type Sender struct {
 	User  string
 	Conn  *wire.Conn
 	Reply string // "" is nowhere
+
+	spares []message.Point // other partitions that would do
 }
 
 // Publish is Send for SPACE.TOPIC.
@@ -130,6 +133,7 @@ func (d *Door) route(from Sender, address string, m message.Message) {
 		d.refuse(from, refusal{badRequest, err})
 		return
 	}
+	from.spares = d.plan.Spares(&target, entry)
 	if err := d.enqueue(entry.To, store.Send{Msg: entry.Msg, ID: id}, from); err != nil {
 		d.refuse(from, classify(err))
 	}

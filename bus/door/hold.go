@@ -2,6 +2,7 @@ package door
 
 import (
 	"bytes"
+	"context"
 
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
@@ -17,13 +18,22 @@ type heldSend struct {
 // Hold returns once every send taken so far is stored and answered. Later ones
 // wait for Release, or with a refusal, get that.
 func (d *Door) Hold(refusal error) {
+	d.Refuse(refusal)
+	_ = d.idle.Until(context.Background(), func() bool {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return len(d.inlets) == 0
+	})
+}
+
+// Refuse is Hold without the wait.
+func (d *Door) Refuse(refusal error) {
 	d.routing.Lock()
+	defer d.routing.Unlock()
 	d.plan, d.refusal = nil, refusal
 	if refusal != nil {
 		d.passHeld(d.hold)
 	}
-	d.routing.Unlock()
-	d.writers.Wait()
 }
 
 // Release routes the held sends, and all later ones, by p.

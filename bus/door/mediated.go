@@ -55,7 +55,7 @@ func (d *Door) routeResult(from Sender, u *plan.User, queue string, m message.Me
 	if user != "" && !d.plan.Open() {
 		msg.Header = msg.Header.With(message.HeaderUser, user)
 	}
-	entry, err := d.plan.Leave(to, msg)
+	entry, err := d.plan.Mediated(to, msg)
 	if send.Msg = entry.Msg; err == nil {
 		err = d.enqueue(entry.To, send, from)
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/door"
 	"github.com/waypost-bus/waypost/bus/loader"
@@ -44,20 +45,28 @@ type Engine struct {
 	// Adopted is called once each definition runs. It is set before the first Switch.
 	Adopted func(*Setup)
 
-	server *server.Server
-	life   context.Context // ends when the bus begins to stop
-	end    context.CancelFunc
-	chores sync.WaitGroup
-	setup  atomic.Pointer[Setup]
+	// Revision is the number of the one that is stored last, and Current says why that is not so. They are set likewise.
+	Revision func() int
+	Current  func(context.Context) error
+	Server   *server.Server
+	Cluster  *cluster.Cluster // nil for a stand-alone bus
 
-	switching sync.Mutex // held across a Switch, loading included
-	changing  sync.Mutex // held while flows are started or stopped
+	sites       sites
+	member      atomic.Pointer[membership]
+	shut        atomic.Bool // the front door waits for the other members
+	stopKeeping context.CancelFunc
+	life        context.Context // ends when the bus begins to stop
+	end         context.CancelFunc
+	chores      sync.WaitGroup
+
+	switching sync.Mutex   // held across a Switch, loading included
+	changing  sync.RWMutex // held while flows are started or stopped; read, if only one site's
 }
 
 // New returns an engine that runs nothing until its first Switch. The store has been recovered.
-func New(ctx context.Context, srv *server.Server, s *store.Store, l loader.Loader) (_ *Engine, err error) {
-	e := &Engine{Store: s, Loader: l, server: srv, flows: &flows{
-		store: s, log: l.Log, mediating: tasks{}, moving: tasks{},
+func New(ctx context.Context, srv *server.Server, c *cluster.Cluster, s *store.Store, l loader.Loader) (_ *Engine, err error) {
+	e := &Engine{Store: s, Loader: l, Server: srv, Cluster: c, flows: &flows{
+		store: s, log: l.Log, cluster: c, held: map[string]bool{},
 		mediators: map[string]*mediate.Mediator{}, exits: map[message.Point][]*exit{}, paused: map[string]bool{},
 	}}
 	if err := s.Shelf.GetJSON(ctx, pausedKey, &e.paused); err != nil {
@@ -66,12 +75,19 @@ func New(ctx context.Context, srv *server.Server, s *store.Store, l loader.Loade
 	e.Door = door.New(s, e.flows, l.Log)
 	e.life, e.end = context.WithCancel(context.Background())
 	e.setup.Store(&Setup{Handlers: &loader.Set{}})
-	e.chores.Go(e.retire)
+	if c == nil {
+		e.chores.Go(e.retire)
+		return e, nil
+	}
+	e.shut.Store(true)
+	e.sites.running, e.sites.troubles, e.sites.opening = map[string]context.CancelCauseFunc{}, map[string]string{}, make(chan struct{}, maxOpening)
+	s.AwaitRemote = e.awaitRemote
+	askStuck.Serve(c, e.serveStuck)
+	keeping, stop := context.WithCancel(context.Background())
+	e.stopKeeping = stop
+	e.sites.done.Go(func() { e.keep(keeping) })
 	return e, nil
 }
-
-// Setup returns what runs now.
-func (e *Engine) Setup() *Setup { return e.setup.Load() }
 
 // lock takes changing, unless the bus is stopping.
 func (e *Engine) lock() error {
@@ -86,8 +102,9 @@ func (e *Engine) lock() error {
 // short by a stop is left for the next start to finish.
 func (e *Engine) resume() {
 	if s := e.Setup(); e.life.Err() == nil && s.Plan != nil {
-		e.start(s)
-		e.Door.Release(s.Plan)
+		if e.start(s); !e.shut.Load() {
+			e.Door.Release(s.Plan)
+		}
 	}
 }
 
@@ -109,16 +126,16 @@ func (e *Engine) Pause(ctx context.Context, destination string, paused bool) err
 		return err
 	}
 	if paused {
-		e.mediating.stop(only(destination))
+		e.mediating.stop(func(site string) bool { return e.Setup().Plan.Site(site).Name == destination })
 	}
 	e.resume()
 	return nil
 }
 
 func (e *Engine) setPaused(ctx context.Context, p *plan.Plan, paused map[string]bool) error {
-	for _, d := range p.Destinations() {
-		if q, isExternal := e.Store.Point(message.MediationPoint.Of(d.Name)).(*store.Queue); isExternal {
-			if err := q.Ledgers()[0].Pause(ctx, paused[d.Name]); err != nil {
+	for _, d := range p.Sites() {
+		if e.holds(d.Site) {
+			if err := e.pauseExternal(ctx, d, paused[d.Name]); err != nil {
 				return err
 			}
 		}
@@ -135,6 +152,13 @@ func (e *Engine) setPaused(ctx context.Context, p *plan.Plan, paused map[string]
 	return nil
 }
 
+func (e *Engine) pauseExternal(ctx context.Context, d *plan.Destination, paused bool) error {
+	if q, isExternal := e.Store.Point(message.MediationPoint.Of(d.Site)).(*store.Queue); isExternal {
+		return q.Ledgers()[0].Pause(ctx, paused)
+	}
+	return nil
+}
+
 // Take moves or discards messages. choose gives the entries, by the plan that they then follow.
 func (e *Engine) Take(t store.Take, choose func(*plan.Plan) ([]message.Entry, error)) (_ store.Taken, err error) {
 	if err := e.lock(); err != nil {
@@ -143,15 +167,29 @@ func (e *Engine) Take(t store.Take, choose func(*plan.Plan) ([]message.Entry, er
 	defer e.changing.Unlock()
 	if e.Store.Frozen() {
 		return store.Taken{}, errFrozen
+	} else if !e.holds(t.From.Site()) {
+		return store.Taken{}, fmt.Errorf("%s has just moved: try again", t.From.Describe())
 	}
 	if t.Entries, err = choose(e.Setup().Plan); err != nil || len(t.Entries) == 0 {
 		return store.Taken{}, err
 	}
 	if _, isQueue := e.Store.Point(t.From).(*store.Queue); !isQueue {
-		e.stop(only(t.From.Destination()))
+		e.stop(only(t.From.Site()))
 		defer e.resume()
 	}
-	return e.Store.Take(e.life, t)
+	if e.Cluster == nil {
+		return e.Store.Take(e.life, t)
+	}
+	// Its target may need this member to take it over, which must wait for the lock.
+	ctx, cancel := context.WithTimeout(e.scope(), 2*cluster.Lease)
+	defer cancel()
+	taken, err := e.Store.Take(ctx, t)
+	if ctx.Err() != nil {
+		e.hold(t.From.Site(), false)
+		e.drop(t.From.Site(), err)
+		err = fmt.Errorf("a member was lost meanwhile; each message is in one place or the other, so run it again (%w)", err)
+	}
+	return taken, err
 }
 
 // Snapshot stills the bus for a moment, and gives what waited then. during is called in that moment.
@@ -167,6 +205,7 @@ func (e *Engine) Snapshot(ctx context.Context, during func(s *Setup, paused []st
 	if err := e.Store.Settle(ctx); err != nil {
 		return nil, err
 	}
+	defer e.Store.HoldPeers()()
 	during(e.Setup(), slices.Sorted(maps.Keys(e.paused)))
 	return e.Store.Snapshot(ctx)
 }
@@ -184,7 +223,12 @@ func (e *Engine) Interrupt(ctx context.Context) {
 }
 
 // Stop follows Interrupt, once no client is left to be told that the bus is stopping.
-func (e *Engine) Stop() {
+func (e *Engine) Stop(ctx context.Context) {
+	if e.Cluster != nil {
+		e.leave(ctx)
+		e.stopKeeping()
+		e.sites.done.Wait()
+	}
 	e.switching.Lock()
 	defer e.switching.Unlock()
 	e.end()

@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/mediate"
 	"github.com/waypost-bus/waypost/bus/message"
@@ -16,54 +18,19 @@ import (
 
 // flows runs everything that takes messages out of a point: a mediator for each
 // mediation point, and a mover for each journal lane and each consumer's failures.
-// One goroutine at a time starts and stops them.
+// One goroutine at a time starts and stops those of a site.
 type flows struct {
 	store             *store.Store
 	log               *slog.Logger
+	cluster           *cluster.Cluster
+	setup             atomic.Pointer[Setup]
 	mediating, moving tasks
 
 	mu        sync.Mutex
 	mediators map[string]*mediate.Mediator
 	exits     map[message.Point][]*exit
 	paused    map[string]bool
-}
-
-// tasks holds what runs for each destination.
-type tasks map[string]*task
-
-type task struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	sync.WaitGroup
-}
-
-// begin returns nil if the destination already has a task.
-func (ts tasks) begin(s *store.Store, destination string) *task {
-	if ts[destination] != nil {
-		return nil
-	}
-	t := &task{}
-	t.ctx, t.cancel = s.Lease(context.Background(), destination)
-	ts[destination] = t
-	return t
-}
-
-// stop ends the tasks of the destinations that which picks, all at once.
-func (ts tasks) stop(which func(destination string) bool) {
-	names := slices.DeleteFunc(slices.Collect(maps.Keys(ts)), func(name string) bool { return !which(name) })
-	for _, name := range names {
-		ts[name].cancel()
-	}
-	for _, name := range names {
-		ts[name].Wait()
-		delete(ts, name)
-	}
-}
-
-func every(string) bool { return true }
-
-func only(destination string) func(string) bool {
-	return func(name string) bool { return name == destination }
+	held      map[string]bool // in a cluster: the sites whose flows may run
 }
 
 // exit is a mover that takes messages from one point to another.
@@ -78,38 +45,75 @@ func (s *Setup) of(d *plan.Destination) mediate.Setup {
 	return mediate.Setup{Plan: s.Plan, Dest: d, List: mediate.NewList(d.Mediation, s.Handlers.ByName)}
 }
 
+// Setup returns what runs now.
+func (f *flows) Setup() *Setup { return f.setup.Load() }
+
+func (f *flows) hold(site string, held bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if delete(f.held, site); held {
+		f.held[site] = true
+	}
+}
+
+func (f *flows) holds(site string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.cluster == nil || f.held[site]
+}
+
+// forget drops what is known of the stopped flows whose points are gone, or are those of a site.
+func (f *flows) forget(site string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.mediators, func(name string, m *mediate.Mediator) bool {
+		return name == site || site == "" && f.store.Point(message.MediationPoint.Of(name)) != m.Point()
+	})
+	maps.DeleteFunc(f.exits, func(from message.Point, _ []*exit) bool { return from.Site() == site || f.store.Point(from) == nil })
+}
+
 // start runs whatever is not running or paused. What is running must already do what s says.
 func (f *flows) start(s *Setup) {
-	f.mu.Lock()
-	maps.DeleteFunc(f.mediators, func(name string, m *mediate.Mediator) bool {
-		return f.store.Point(message.MediationPoint.Of(name)) != m.Point()
-	})
-	maps.DeleteFunc(f.exits, func(from message.Point, _ []*exit) bool { return f.moving[from.Destination()] == nil })
-	f.mu.Unlock()
-	for _, d := range s.Plan.Destinations() {
-		if d.Mediation != nil {
-			f.startMediator(s.of(d))
-		}
-		if t := f.moving.begin(f.store, d.Name); t != nil {
-			f.startMovers(t, s.Plan, d)
-		}
+	f.forget("")
+	for _, d := range s.Plan.Sites() {
+		f.startSite(s, d.Site)
 	}
+	for _, site := range f.store.RemoteSites() {
+		f.startSite(s, site)
+	}
+}
+
+func (f *flows) startSite(s *Setup, site string) {
+	d := s.Plan.Site(site)
+	if !f.holds(site) {
+		return
+	} else if d != nil && d.Mediation != nil {
+		f.startMediator(s.of(d))
+	}
+	f.moving.begin(site, func(t *task) {
+		f.mu.Lock()
+		maps.DeleteFunc(f.exits, func(from message.Point, _ []*exit) bool { return from.Site() == site })
+		f.mu.Unlock()
+		if d != nil {
+			f.startMovers(t, s.Plan, d)
+		} else if name := message.Point(site[1:]); f.store.Point(name) != nil {
+			point, _ := f.store.Point(name).(*store.MediationPoint)
+			f.startExit(t, name, &exit{Mover: flow.Mover{Source: point, Target: f.store.Onward(name)}, to: name.Target(), depth: point.Depth})
+		}
+	})
 }
 
 func (f *flows) startMediator(s mediate.Setup) {
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	name := s.Dest.Name
-	if f.mediators[name] == nil {
-		point, _ := f.store.Point(message.MediationPoint.Of(name)).(*store.MediationPoint)
-		f.mediators[name] = mediate.New(f.store, point, f.log.With("destination", name))
+	site := s.Dest.Site
+	if f.mediators[site] == nil {
+		point, _ := f.store.Point(message.MediationPoint.Of(site)).(*store.MediationPoint)
+		f.mediators[site] = mediate.New(f.store, point, f.log.With("destination", site))
 	}
-	m := f.mediators[name]
-	if m.Set(s); f.paused[name] {
-		return
-	}
-	if t := f.mediating.begin(f.store, name); t != nil {
-		t.Go(func() { m.Run(t.ctx) })
+	m, paused := f.mediators[site], f.paused[s.Dest.Name]
+	f.mu.Unlock()
+	if m.Set(s); !paused {
+		f.mediating.begin(site, func(t *task) { t.Go(func() { m.Run(t.ctx) }) })
 	}
 }
 
@@ -122,14 +126,13 @@ func (f *flows) startMovers(t *task, p *plan.Plan, d *plan.Destination) {
 			route := func(m message.Message, e message.Exception) message.Entry { return p.Rescue(d, m, e) }
 			to := route(message.Message{}, message.Exception{Point: spec.Name}).To
 			for _, ledger := range point.Ledgers() {
-				f.startExit(t, spec.Name, &exit{Mover: flow.Mover{Source: ledger.Failures(route)}, to: to, depth: ledger.Failed, ledger: ledger})
+				f.startExit(t, spec.Name, &exit{Mover: flow.Mover{Source: ledger.Failures(route), Target: f.store.Target(to)}, to: to, depth: ledger.Failed, ledger: ledger})
 			}
 		}
 	}
 }
 
 func (f *flows) startExit(t *task, from message.Point, e *exit) {
-	e.Target = f.store.Point(e.to)
 	f.mu.Lock()
 	f.exits[from] = append(f.exits[from], e)
 	f.mu.Unlock()
@@ -138,14 +141,15 @@ func (f *flows) startExit(t *task, from message.Point, e *exit) {
 
 // runLanes starts a mover for each point that the journal comes to hold something for.
 func (f *flows) runLanes(t *task, p *plan.Plan, d *plan.Destination, journal *store.Journal) {
-	started := map[*store.Lane]bool{}
+	started, from := map[*store.Lane]bool{}, message.Journal.Of(d.Site)
+	detour := p.Rescue(d, message.Message{}, message.Exception{Point: from}).To
 	_ = journal.LaneAdded.Until(t.ctx, func() bool {
 		for _, lane := range journal.Lanes() {
 			// The lane to a removed point stays behind, empty. KV writes are made as they are committed.
-			if !started[lane] && lane.To != message.KV && f.store.Point(lane.To) != nil {
+			if _, planned := f.Setup().Plan.Spec(lane.To); planned && !started[lane] {
 				started[lane] = true
-				f.startExit(t, message.Journal.Of(d.Name), &exit{
-					Mover: flow.Mover{Source: lane, Detour: f.breakDeadlock(p, d, lane.To)}, to: lane.To, depth: lane.Depth,
+				f.startExit(t, from, &exit{
+					Mover: flow.Mover{Source: lane, Target: f.store.Target(lane.To, detour), Detour: f.breakDeadlock(p, d, lane.To)}, to: lane.To, depth: lane.Depth,
 				})
 			}
 		}
@@ -159,11 +163,11 @@ func (f *flows) exitsOf(point message.Point) []*exit {
 	return slices.Clone(f.exits[point])
 }
 
-// Mediator returns nil for a destination that has no mediation point.
-func (f *flows) Mediator(destination string) *mediate.Mediator {
+// Mediator returns nil for a site that has no mediation point here.
+func (f *flows) Mediator(site string) *mediate.Mediator {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.mediators[destination]
+	return f.mediators[site]
 }
 
 // Paused reports whether a destination's mediation is.
@@ -175,14 +179,14 @@ func (f *flows) Paused(destination string) bool {
 
 // Shortcut implements door.Flows.
 func (f *flows) Shortcut(ctx context.Context, point message.Point, send *store.Send) bool {
-	if point.Kind() != message.MediationPoint {
+	if point.Kind() != message.MediationPoint || f.cluster != nil { // where a send must have a position
 		return false
 	}
-	m := f.Mediator(point.Destination())
+	m := f.Mediator(point.Site())
 	return m != nil && m.Shortcut(ctx, send)
 }
 
-func (f *flows) stop(which func(destination string) bool) {
+func (f *flows) stop(which func(site string) bool) {
 	f.mediating.stop(which)
 	f.moving.stop(which)
 }

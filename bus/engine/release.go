@@ -26,17 +26,21 @@ func (e *Engine) external(next *Setup, c Change) []string {
 func (e *Engine) releaseExternal(next *Setup, c Change) error {
 	for _, name := range e.external(next, c) {
 		p := e.Setup().Plan
-		if err := e.passOn(p, p.Destination(name)); err != nil {
-			return fmt.Errorf("%q keeps its external mediation, since not all that waits could be released: %w", name, err)
+		for _, d := range p.Destination(name).Parts {
+			if !e.holds(d.Site) { // which only --discard gets past
+				continue
+			} else if err := e.passOn(p, d); err != nil {
+				return fmt.Errorf("%q keeps its external mediation, since not all that waits could be released: %w", name, err)
+			}
 		}
 	}
 	return nil
 }
 
 func (e *Engine) passOn(p *plan.Plan, d *plan.Destination) error {
-	from, query := message.MediationPoint.Of(d.Name), store.Query{Count: store.GroupCount, Bytes: store.GroupBytes}
+	from, query := message.MediationPoint.Of(d.Site), store.Query{Count: store.GroupCount, Bytes: store.GroupBytes}
 	for more := true; more; {
-		page, err := store.Browse(e.life, e.Store.Point(from), query)
+		page, err := store.Browse(e.scope(), e.Store.Point(from), query)
 		if err != nil {
 			return err
 		}
@@ -56,7 +60,7 @@ func (e *Engine) passOn(p *plan.Plan, d *plan.Destination) error {
 			take.Entries = append(take.Entries, entry)
 		}
 		if len(take.Entries) > 0 {
-			if _, err := e.Store.Take(e.life, take); err != nil {
+			if _, err := e.Store.Take(e.scope(), take); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/store"
 )
 
@@ -22,7 +23,7 @@ func (e *Engine) retire() {
 		if busy := slices.DeleteFunc(slices.Clone(s.Releasing), e.nearlyEmpty); len(busy) < len(s.Releasing) {
 			// Each try holds the door, so one that fails is not repeated at once.
 			nothing := func(context.Context, []string) error { return nil }
-			if _, err := e.rebuild(e.newSetup(s.Config, s.Handlers, busy, false), Change{Commit: nothing}); err != nil {
+			if _, err := e.rebuild(e.newSetup(s.Config, s.Handlers, busy), Change{Commit: nothing}); err != nil {
 				pause = min(4*pause, 10*time.Second)
 			} else {
 				pause = often
@@ -33,6 +34,8 @@ func (e *Engine) retire() {
 }
 
 func (e *Engine) nearlyEmpty(destination string) bool {
-	name := message.MediationPoint.Of(destination)
-	return e.Store.Point(name).Depth() <= store.GroupCount && e.Blocker(name) == ""
+	return !slices.ContainsFunc(e.Setup().Plan.Destination(destination).Parts, func(d *plan.Destination) bool {
+		name := message.MediationPoint.Of(d.Site)
+		return e.Store.Point(name).Depth() > store.GroupCount || e.Blocker(name) != ""
+	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/config"
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/loader"
@@ -33,7 +34,12 @@ type Change struct {
 	Modules loader.Source
 	// Release names destinations whose waiting messages may pass unmediated.
 	Release []string
+	// Retire names those whose released mediation points may go.
+	Retire  []string
 	Discard bool
+	// In a cluster, Agree has the other members start the handlers, and Hold keeps their sends back.
+	Agree func(releasing []string) error
+	Hold  func() error
 	// DryRun only loads the handlers, and lists what is in the way.
 	DryRun bool
 	// Commit stores the change, once nothing can refuse it.
@@ -55,24 +61,42 @@ func (e *Engine) Switch(ctx context.Context, c Change) (lost []store.Obstacle, e
 	if err != nil {
 		return nil, err
 	}
-	defer func() {
-		now := e.Setup().Handlers
-		old.Handlers.CloseExcept(now)
-		handlers.CloseExcept(now)
-	}()
-	if err := e.lock(); err != nil {
+	defer e.closeUnused(old.Handlers, handlers)
+	next := e.newSetup(c.Config, handlers, e.releasing(c))
+	light := old.Plan != nil && c.Refill == nil && plan.SameRoutes(old.Plan, next.Plan)
+	if e.Cluster != nil && !c.DryRun { // where new sites are opened by whoever gets them
+		light = old.Plan == nil || c.Refill == nil && plan.OnlyAdds(old.Plan, next.Plan)
+		if err = c.Agree(next.Releasing); err == nil && !light {
+			err = e.gatherFor(ctx, old, next, c)
+		}
+		if err == nil && !light {
+			err = c.Hold()
+		}
+	}
+	if err == nil {
+		err = e.lock()
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer e.changing.Unlock()
-	old = e.Setup()
-	next := e.newSetup(c.Config, handlers, slices.Concat(old.Releasing, c.Release), c.Refill != nil)
+	if e.Setup() != old { // a released point has gone meanwhile
+		next = e.newSetup(c.Config, handlers, e.releasing(c))
+		light = c.Refill == nil && plan.SameRoutes(e.Setup().Plan, next.Plan)
+	}
 	switch {
 	case c.DryRun:
 		return e.Store.Obstacles(next.Plan.Points()), nil
-	case old.Plan != nil && c.Refill == nil && plan.SameRoutes(old.Plan, next.Plan):
+	case light:
 		return nil, e.swapLists(next, c)
 	}
 	return e.rebuild(next, c)
+}
+
+func (e *Engine) closeUnused(sets ...*loader.Set) {
+	for _, set := range sets {
+		set.CloseExcept(e.Setup().Handlers)
+	}
 }
 
 // reconfigured names the handlers whose properties change. They start afresh,
@@ -96,28 +120,55 @@ func reconfigured(old, next *plan.Plan) map[string]bool {
 	return names
 }
 
-func (e *Engine) newSetup(cfg *config.Config, handlers *loader.Set, releasing []string, refilling bool) *Setup {
-	releasing = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(releasing))), func(name string) bool {
-		d := cfg.Destinations[name]
-		_, has := e.Store.Point(message.MediationPoint.Of(name)).(*store.MediationPoint)
-		return d == nil || d.Mediated() || !refilling && !has
+// releasing names the destinations that keep a mediation point without a mediation.
+func (e *Engine) releasing(c Change) []string {
+	old := e.Setup()
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Releasing, c.Release)))), func(name string) bool {
+		d, has := c.Config.Destinations[name], c.Refill != nil
+		if d == nil || d.Mediated() || slices.Contains(c.Retire, name) {
+			return true
+		} else if old.Plan != nil {
+			return !has && (old.Plan.Destination(name) == nil || old.Plan.Destination(name).Mediation == nil)
+		}
+		_, stored := e.Store.Point(message.MediationPoint.Of(message.SiteOf(name, cmp.Or(d.Partitions...)))).(*store.MediationPoint)
+		return !has && !stored
 	})
-	return &Setup{Config: cfg, Plan: plan.New(cfg, e.server.HasSubscriber, releasing...), Handlers: handlers, Releasing: releasing}
+}
+
+func (e *Engine) newSetup(cfg *config.Config, handlers *loader.Set, releasing []string) *Setup {
+	return &Setup{Config: cfg, Plan: plan.New(cfg, e.Server.HasSubscriber, releasing...), Handlers: handlers, Releasing: releasing}
 }
 
 // swapLists stops only the mediators that change, and never holds a send.
 func (e *Engine) swapLists(next *Setup, c Change) error {
-	if err := c.Commit(e.life, next.Releasing); err != nil {
+	if err := c.Commit(e.scope(), next.Releasing); err != nil {
 		return err
 	}
-	e.mediating.stop(func(name string) bool { return !e.Mediator(name).Runs(next.of(next.Plan.Destination(name))) })
-	e.adopt(next, e.paused, c)
+	e.stopChanged(next)
+	e.adopt(next, e.paused, c, true)
 	e.resume()
 	return nil
 }
 
+func (e *Engine) stopChanged(next *Setup) {
+	e.mediating.stop(func(site string) bool {
+		d := next.Plan.Site(site)
+		return d == nil || d.Mediation == nil || !e.Mediator(site).Runs(next.of(d))
+	})
+}
+
+// run tells the rest of the bus that next is the setup.
+func (e *Engine) run(next *Setup, sameRoutes bool) {
+	revision := e.Revision()
+	e.Store.Follow(next.Plan, revision, sameRoutes)
+	if e.setup.Store(next); e.Cluster != nil {
+		e.Cluster.Update(func(s *cluster.State) { s.Revision = revision })
+	}
+	e.Adopted(next)
+}
+
 // adopt makes next the setup. A pause ends with its mediation.
-func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
+func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change, sameRoutes bool) {
 	paused = maps.Clone(paused)
 	maps.DeleteFunc(paused, func(name string, _ bool) bool {
 		d := next.Config.Destinations[name]
@@ -129,8 +180,7 @@ func (e *Engine) adopt(next *Setup, paused map[string]bool, c Change) {
 		}
 		return c.Finish(ctx)
 	})
-	e.setup.Store(next)
-	e.Adopted(next)
+	e.run(next, sameRoutes)
 }
 
 // rebuild changes points or routes, with the whole bus still for a moment.
@@ -138,7 +188,7 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 	if e.Store.Frozen() {
 		return nil, errFrozen
 	}
-	wanted := next.Plan.Points()
+	wanted := slices.DeleteFunc(next.Plan.Points(), func(spec plan.Point) bool { return c.Refill == nil && !e.holds(spec.Name.Site()) })
 	obstacles := func() []store.Obstacle { return e.Store.Obstacles(wanted) }
 	if c.Refill != nil {
 		obstacles = func() []store.Obstacle { return e.Store.Obstacles(nil) }
@@ -149,7 +199,7 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 	if found := obstacles(); !c.Discard && len(e.external(next, c)) == 0 && slices.ContainsFunc(found, atRest) {
 		return nil, refuse(found, next, c)
 	}
-	undo, err := e.Store.Prepare(e.life, wanted)
+	undo, err := e.Store.Prepare(e.scope(), wanted)
 	defer e.resume()
 	if err == nil {
 		err = e.still(next, obstacles)
@@ -161,10 +211,10 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 		err = refuse(lost, next, c)
 	}
 	if err == nil { // or after a crash, the messages that were acked last would be in the way
-		err = e.Store.Checkpoint(e.life)
+		err = e.Store.Checkpoint(e.scope())
 	}
 	if err == nil {
-		err = c.Commit(e.life, next.Releasing)
+		err = c.Commit(e.scope(), next.Releasing)
 	}
 	if err != nil {
 		e.persist(undo)
@@ -178,15 +228,20 @@ func (e *Engine) rebuild(next *Setup, c Change) (lost []store.Obstacle, err erro
 		paused, err = e.refill(ctx, next.Plan.Points(), c)
 		return err
 	})
-	if e.adopt(next, paused, c); c.Refill != nil {
+	if e.adopt(next, paused, c, false); c.Refill != nil {
 		e.persist(func(ctx context.Context) error { return e.Store.Reconcile(ctx, wanted) })
 	}
-	return lost, e.life.Err()
+	for _, d := range next.Plan.Sites() {
+		if !e.holds(d.Site) && c.Refill != nil { // it is opened like any other once the change is over
+			_ = e.Store.CloseSite(e.scope(), d.Site) // it is checkpointed, so this only spares a reset
+		}
+	}
+	return lost, cmp.Or(e.life.Err(), e.scope().Err())
 }
 
 // persist is for what can no longer be refused. It gives up only when the bus stops.
 func (e *Engine) persist(do func(context.Context) error) {
-	flow.Persist(e.life, e.log, &flow.Trouble{}, do)
+	flow.Persist(e.scope(), e.log, &flow.Trouble{}, do)
 }
 
 func (e *Engine) refill(ctx context.Context, wanted []plan.Point, c Change) (map[string]bool, error) {
@@ -218,13 +273,13 @@ func atRest(o store.Obstacle) bool { return o.AtRest }
 // still stops every flow and holds the door, in the order that leaves least in the way.
 func (e *Engine) still(next *Setup, obstacles func() []store.Obstacle) error {
 	old := e.Setup().Plan
-	e.mediating.stop(func(name string) bool {
-		d := next.Plan.Destination(name)
-		return d != nil && reflect.DeepEqual(d.Points(), old.Destination(name).Points())
+	e.mediating.stop(func(site string) bool {
+		d := next.Plan.Site(site)
+		return d != nil && reflect.DeepEqual(d.Points(), old.Site(site).Points())
 	})
 	e.Door.Hold(nil)
 	var before []store.Obstacle
-	for started, moved := time.Now(), time.Now(); len(e.moving) > 0 && time.Since(started) < drainTime && time.Since(moved) < drainStall; {
+	for started, moved := time.Now(), time.Now(); e.moving.any() && time.Since(started) < drainTime && time.Since(moved) < drainStall; {
 		now := slices.DeleteFunc(obstacles(), atRest)
 		if len(now) == 0 {
 			break
@@ -234,7 +289,7 @@ func (e *Engine) still(next *Setup, obstacles func() []store.Obstacle) error {
 		time.Sleep(time.Millisecond)
 	}
 	e.stop(every)
-	return e.Store.Settle(e.life)
+	return e.Store.Settle(e.scope())
 }
 
 func refuse(obstacles []store.Obstacle, next *Setup, c Change) error {

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
@@ -18,11 +21,11 @@ func (f *flows) Blocker(point message.Point) string {
 		if f.Paused(point.Destination()) {
 			return "its mediation is paused"
 		}
-		if m := f.Mediator(point.Destination()); m != nil && m.Trouble.String() != "" {
+		if m := f.Mediator(point.Site()); m != nil && m.Trouble.String() != "" {
 			return m.Trouble.String()
 		}
 		if _, isExternal := f.store.Point(point).(*store.Queue); !isExternal {
-			point = message.Journal.Of(point.Destination())
+			point = message.Journal.Of(point.Site())
 		}
 	}
 	const most = 5
@@ -57,7 +60,7 @@ func (e *exit) blocker() string {
 // breakDeadlock returns the detour of d's lane to a point: when waits form a
 // cycle, the head message goes to the exception destination.
 func (f *flows) breakDeadlock(p *plan.Plan, d *plan.Destination, to message.Point) func(message.Entry) (flow.Target, message.Entry, bool) {
-	own := message.MediationPoint.Of(d.Name)
+	own := message.MediationPoint.Of(d.Site)
 	return func(head message.Entry) (flow.Target, message.Entry, bool) {
 		knot := map[message.Point]bool{}
 		if !f.stuck(to, knot) || !knot[own] {
@@ -68,7 +71,7 @@ func (f *flows) breakDeadlock(p *plan.Plan, d *plan.Destination, to message.Poin
 			Detail: fmt.Sprintf("%s is full, and can drain only through %q, which waits for it", to.Describe(), d.Name),
 		})
 		entry.Pos = head.Pos
-		return f.store.Point(entry.To), entry, true
+		return f.store.Target(entry.To), entry, true
 	}
 }
 
@@ -78,9 +81,11 @@ func (f *flows) stuck(name message.Point, knot map[message.Point]bool) bool {
 	if knot[name] {
 		return true
 	}
-	knot[name] = true
 	point := f.store.Point(name)
-	if point.Depth() < point.Limit() {
+	if point == nil {
+		return f.stuckElsewhere(name, knot)
+	}
+	if knot[name] = true; point.Depth() < point.Limit() {
 		return false
 	}
 	held := func(e *exit) bool { return e.Blocked() && f.stuck(e.to, knot) }
@@ -91,10 +96,35 @@ func (f *flows) stuck(name message.Point, knot map[message.Point]bool) bool {
 		})
 	}
 	waiting := 0
-	for _, e := range f.exitsOf(message.Journal.Of(name.Destination())) {
+	for _, e := range f.exitsOf(message.Journal.Of(name.Site())) {
 		if waiting += e.depth(); e.depth() > 0 && !held(e) {
 			return false
 		}
 	}
 	return m.Journal().Room() <= 0 && waiting >= m.Journal().Depth()
+}
+
+const askStuck cluster.Method[knotted, knotted] = "stuck"
+
+// knotted carries the search for a cycle to another member, and back.
+type knotted struct {
+	Point message.Point
+	Knot  map[message.Point]bool
+	Stuck bool
+}
+
+func (f *flows) stuckElsewhere(name message.Point, knot map[message.Point]bool) bool {
+	if f.cluster == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	found, _ := askStuck.Call(ctx, f.cluster, f.cluster.View().Server(name.Site()), knotted{Point: name, Knot: knot}, nil) // one out of reach may yet drain
+	maps.Copy(knot, found.Knot)
+	return found.Stuck
+}
+
+func (f *flows) serveStuck(w knotted, _ []byte) (knotted, error) {
+	w.Stuck = f.store.Point(w.Point) != nil && f.holds(w.Point.Site()) && f.stuck(w.Point, w.Knot)
+	return w, nil
 }

@@ -34,5 +34,8 @@ type Target interface {
 	Changed() <-chan struct{}
 }
 
+// ErrAway means that nothing was done, since the member that would do it is down or not ready.
+var ErrAway = errors.New("cannot be reached")
+
 // ErrFull means that a target holds as many messages as it may.
 var ErrFull = errors.New("full")

@@ -78,7 +78,7 @@ func (m *Mover) append(ctx context.Context, entries []message.Entry) (message.Po
 			return cursor, ctx.Err()
 		case <-changed:
 		case <-impatient:
-			if moved, err := m.detour(ctx, entries); moved.After(cursor) || err != nil {
+			if moved, err := m.detour(ctx, entries); moved.Index > 0 || err != nil {
 				return moved, err
 			}
 		}

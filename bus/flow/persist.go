@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -9,7 +10,9 @@ import (
 
 const (
 	firstPause = 50 * time.Millisecond
-	longPause  = 5 * time.Second
+	longPause  = time.Second
+	awayPause  = 100 * time.Millisecond
+	logEvery   = 5 * time.Second
 )
 
 // Trouble is what holds up a flow, in words for `waypost status`. It is safe
@@ -32,6 +35,7 @@ func (t *Trouble) String() string {
 // Persist calls run until it returns nil or ctx is done, pausing longer after
 // each error. run must pick up from what is stored.
 func Persist(ctx context.Context, log *slog.Logger, trouble *Trouble, run func(context.Context) error) {
+	var logged time.Time
 	for pause := firstPause; ; pause = min(2*pause, longPause) {
 		started := time.Now()
 		err := run(ctx)
@@ -42,7 +46,12 @@ func Persist(ctx context.Context, log *slog.Logger, trouble *Trouble, run func(c
 			pause = firstPause
 		}
 		trouble.Set(err.Error())
-		log.Error("will try again", "error", err, "in", pause)
+		if errors.Is(err, ErrAway) { // status shows it, and the log has the member
+			pause = awayPause
+		} else if time.Since(logged) > logEvery {
+			logged = time.Now()
+			log.Error("will try again", "error", err)
+		}
 		if Sleep(ctx, pause) != nil {
 			return
 		}

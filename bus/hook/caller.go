@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/runtime"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
@@ -22,17 +23,20 @@ import (
 type Caller struct {
 	nc        *nats.Conn
 	listening func(subject string) bool
+	user      func(name string) *plan.User
 	inbox     string
 	last      atomic.Uint64
 	waiting   sync.Map // a *mailbox for each reply subject
 }
 
 // NewCaller lasts until nc closes.
-func NewCaller(nc *nats.Conn, listening func(subject string) bool) (*Caller, error) {
-	c := &Caller{nc: nc, listening: listening, inbox: message.AnswerPrefix + rand.Text()[:12] + "."}
-	// Workers' answers come by Pass. Only the server's own come here.
-	_, err := nc.Subscribe(c.inbox+">", func(m *nats.Msg) { c.deliver(answer{Msg: m}) })
-	return c, err
+func NewCaller(nc *nats.Conn, listening func(subject string) bool, user func(name string) *plan.User) (*Caller, error) {
+	c := &Caller{nc: nc, listening: listening, user: user, inbox: message.AnswerPrefix + rand.Text()[:12] + "."}
+	sub, err := nc.Subscribe(c.inbox+">", c.hear)
+	if err != nil {
+		return nil, err
+	}
+	return c, sub.SetPendingLimits(-1, -1)
 }
 
 func retry(format string, args ...any) abi.Result {

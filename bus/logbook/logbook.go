@@ -18,9 +18,10 @@ const Kept = 1000
 
 // Line is one log record.
 type Line struct {
-	Number  uint64            `json:"number"` // counts from the bus's start
+	Number  uint64            `json:"number"` // rises, and is about the time in microseconds, so that members' lines merge
 	Time    time.Time         `json:"time"`
 	Level   string            `json:"level"`
+	Member  string            `json:"member,omitempty"`
 	Handler string            `json:"handler,omitempty"`
 	Text    string            `json:"text"`
 	Fields  map[string]string `json:"fields,omitempty"`
@@ -73,7 +74,7 @@ func (b *Book) add(l Line) {
 	if b.lines == nil {
 		b.lines = map[string][]Line{}
 	}
-	b.last++
+	b.last = max(b.last+1, uint64(time.Now().UnixMicro()))
 	l.Number = b.last
 	lines := b.lines[l.Handler]
 	b.lines[l.Handler] = append(lines[max(0, len(lines)+1-Kept):], l)

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -31,6 +32,20 @@ func ServerTLS(files config.TLS, log *slog.Logger) (*tls.Config, error) {
 		return nil, fmt.Errorf("tls in [bus]: %w", err)
 	}
 	return settings, nil
+}
+
+// MemberTLS returns what members connect to each other with, given ServerTLS. They trust the
+// system's authorities, ca, and their own certificate, and then log in with their secret.
+func MemberTLS(server *tls.Config, files config.TLS) (*tls.Config, error) {
+	if server == nil {
+		return nil, nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: server.GetCertificate, RootCAs: roots},
+		cmp.Or(config.Trust(roots, files.Cert), config.Trust(roots, cmp.Or(files.CA, files.Cert)))
 }
 
 type certificate struct {

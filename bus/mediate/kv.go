@@ -19,7 +19,7 @@ func (m *Mediator) newSession() {
 }
 
 func (m *Mediator) lock() (unlock func(), err error) {
-	return m.store.KV.Lock(m.life, m.setup.Load().Dest.Mediation.Buckets)
+	return m.store.KV.Lock(m.life, m.setup.Load().Dest.Mediation.Buckets, m.journal)
 }
 
 func writes(jobs []job) bool {

@@ -105,9 +105,6 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 	if m.cursor, err = m.journal.Cursor(ctx, m.point.ID()); err != nil {
 		return err
 	}
-	if err := m.store.KV.CatchUp(ctx); err != nil {
-		return err
-	}
 	m.point.Release(m.cursor)
 	m.Trouble.Clear()
 	var spare []job
@@ -135,7 +132,11 @@ func (m *Mediator) run(ctx context.Context) (err error) {
 
 // finish mediates and commits jobs, in order.
 func (m *Mediator) finish(ctx context.Context, jobs []job) error {
-	m.newSession()
+	if m.newSession(); m.session != nil { // so that it sees what other members have written
+		if err := m.store.KV.CatchUp(ctx); err != nil {
+			return err
+		}
+	}
 	m.adopt(jobs)
 	for round := m.round; len(jobs) > 0; {
 		if err := m.journal.WaitForRoom(ctx); err != nil {
@@ -239,7 +240,7 @@ func (m *Mediator) route(j *job, res runtime.Result, earlier int) (err error) {
 		j.tally = &m.Failed
 		res.Detail = setup.Plan.Mask.Apply(res.Detail)
 		e := Explain(res)
-		e.Point, e.Attempts = message.MediationPoint.Of(setup.Dest.Name), e.Attempts+earlier
+		e.Point, e.Attempts = message.MediationPoint.Of(setup.Dest.Site), e.Attempts+earlier
 		if res.Outcome == abi.Retry {
 			j.again = &e
 		} else {

@@ -11,12 +11,13 @@ type Point string
 // PointKind is the first letter of a Point.
 type PointKind byte
 
-// A destination has at most one point of each kind.
+// A site, which is a destination or one partition of it, has at most one point of each kind.
 const (
 	MediationPoint   PointKind = 'M'
 	Journal          PointKind = 'J' // holds what is mediated until its targets have it
 	QueuePoint       PointKind = 'Q'
 	PublicationPoint PointKind = 'T'
+	RemotePoint      PointKind = 'R' // holds a member's sends for a point that it cannot reach, and is a site of its own
 )
 
 // KV is the one point, of no destination, that holds every bucket.
@@ -25,7 +26,7 @@ const KV Point = "KV"
 // Receiver is the consumer that clients pull from at a queue point.
 const Receiver = "receive"
 
-var pointKinds = map[PointKind]string{MediationPoint: "mediation", Journal: "journal", QueuePoint: "queue", PublicationPoint: "publication"}
+var pointKinds = map[PointKind]string{MediationPoint: "mediation", Journal: "journal", QueuePoint: "queue", PublicationPoint: "publication", RemotePoint: "remote"}
 
 func (k PointKind) String() string { return pointKinds[k] }
 
@@ -39,9 +40,40 @@ func ParsePointKind(text string) (PointKind, bool) {
 	return 0, false
 }
 
-// Of returns the point of this kind for a destination.
-func (k PointKind) Of(destination string) Point {
-	return Point(string(rune(k)) + "_" + StreamName(destination))
+// Of returns the point of this kind for a site.
+func (k PointKind) Of(site string) Point { return Point(string(rune(k)) + "_" + StreamName(site)) }
+
+// SiteOf names a destination's partition, or with no member the destination.
+func SiteOf(destination, member string) string {
+	return strings.TrimSuffix(destination+"+"+member, "+")
+}
+
+// RemoteAt returns the point at which a member holds sends for p.
+func (p Point) RemoteAt(member string) Point { return Point("R_" + member + "+" + string(p)) }
+
+// Target undoes RemoteAt. Any other point is its own.
+func (p Point) Target() Point {
+	if _, target, ok := strings.Cut(string(p), "+"); ok && p.Kind() == RemotePoint {
+		return Point(target)
+	}
+	return p
+}
+
+// Member is that of a partition's point or of a remote point, or else "".
+func (p Point) Member() string {
+	holder, partition, _ := strings.Cut(string(p[2:]), "+")
+	if p.Kind() == RemotePoint {
+		return holder
+	}
+	return partition
+}
+
+// Site names the points that one member runs together.
+func (p Point) Site() string {
+	if p == KV || p.Kind() == RemotePoint {
+		return "@" + string(p)
+	}
+	return PlainName(string(p[2:]))
 }
 
 // StreamName is a name as JetStream allows it for a stream or consumer.
@@ -51,21 +83,30 @@ func StreamName(name string) string { return strings.ReplaceAll(name, ".", "~") 
 func PlainName(name string) string { return strings.ReplaceAll(name, "~", ".") }
 
 // Valid reports whether p has the form that Of gives.
-func (p Point) Valid() bool { return len(p) > 2 && p[1] == '_' && p.Kind().String() != "" }
+func (p Point) Valid() bool {
+	return len(p) > 2 && p[1] == '_' && p.Kind().String() != "" && (p.Kind() != RemotePoint || p.Target() != p && p.Target().Valid())
+}
 
 // Kind says what p is for.
 func (p Point) Kind() PointKind { return PointKind(p[0]) }
 
 // Destination is the name of the destination that p belongs to.
-func (p Point) Destination() string { return PlainName(string(p[2:])) }
+func (p Point) Destination() string {
+	name, _, _ := strings.Cut(p.Target().Site(), "+")
+	return name
+}
 
 // Describe names p for a person.
 func (p Point) Describe() string {
 	if p == KV {
 		return "the KV buckets"
 	}
+	text := fmt.Sprintf("the %s point of %q", p.Kind(), p.Destination())
 	if p.Kind() == Journal {
-		return fmt.Sprintf("the journal of %q", p.Destination())
+		text = fmt.Sprintf("the journal of %q", p.Destination())
 	}
-	return fmt.Sprintf("the %s point of %q", p.Kind(), p.Destination())
+	if p.Member() != "" {
+		text += " at " + p.Member()
+	}
+	return text
 }

@@ -102,3 +102,27 @@ func (u *unpacker) bytes() []byte {
 	u.rest = u.rest[n:]
 	return b
 }
+
+// PackEntries keeps entries' positions too, for another member.
+func PackEntries(entries []Entry) []byte {
+	size := 0
+	for i := range entries {
+		size += 4*binary.MaxVarintLen32 + entries[i].Msg.Size()
+	}
+	b := make([]byte, 0, size)
+	for i := range entries {
+		e := &entries[i]
+		b = appendBytes(appendBytes(binary.AppendUvarint(binary.AppendUvarint(b, e.Pos.Seq), e.Pos.Index), e.Msg.Header), e.Msg.Body)
+	}
+	return b
+}
+
+// UnpackEntries undoes PackEntries. Its messages point into data.
+func UnpackEntries(data []byte) (entries []Entry, err error) {
+	for u := (unpacker{rest: data}); len(u.rest) > 0; {
+		if entries = append(entries, Entry{Pos: Position{Seq: u.number(), Index: u.number()}, Msg: Message{Header: u.bytes(), Body: u.bytes()}}); u.failed {
+			return nil, ErrDamaged
+		}
+	}
+	return entries, nil
+}

@@ -23,12 +23,13 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 func ofPoint(name, help string, more ...string) *prometheus.Desc {
-	return describe("point_"+name, help, append([]string{"destination", "point", "subscription"}, more...)...)
+	return describe("point_"+name, help, append([]string{"destination", "point", "subscription", "partition"}, more...)...)
 }
 
 var (
 	info     = describe("info", "Always 1.", "bus", "version")
 	revision = describe("revision", "The number of the definition that runs.")
+	members  = describe("members_up", "Members that this one hears, itself included.")
 	refused  = describe("sends_refused_total", "Sends that were not stored.")
 	unheard  = describe("sends_refused_unanswered_total", "Refused sends that asked for no ack.")
 
@@ -71,7 +72,7 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	status, err := c.service.Status(ctx, "")
+	status, err := c.service.Status(admin.Local(ctx), "") // each member is scraped for its own
 	if err != nil {
 		metrics <- prometheus.NewInvalidMetric(info, err)
 		return
@@ -79,6 +80,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := sink(metrics)
 	out.gauge(info, 1, status.Bus, status.Version)
 	out.gauge(revision, float64(status.Revision))
+	out.gauge(members, float64(c.service.MembersUp()))
 	out.count(refused, status.Refused)
 	out.count(unheard, status.Unanswered)
 	for _, d := range status.Destinations {
@@ -104,7 +106,13 @@ type sink chan<- prometheus.Metric
 
 func (out sink) destination(d admin.Destination) {
 	for _, p := range d.Points {
-		labels := []string{d.Name, p.Kind, ""}
+		if p.State == admin.StateUnavailable || p.For != "" { // another member has it, or its journal counts it
+			continue
+		}
+		labels := []string{d.Name, p.Kind, "", p.Partition}
+		if p.Kind == message.RemotePoint.String() {
+			labels[1] += " " + message.Point(p.Stream).Target().Kind().String()
+		}
 		if p.Kind == message.PublicationPoint.String() {
 			labels[2] = message.PlainName(p.Consumer)
 		}

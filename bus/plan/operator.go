@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ func (p *Plan) Mover(from message.Point, subscription, address string) (func(mes
 	parked := p.exceptions[to.Destination.Name]
 	to.SendAllowed = to.SendAllowed || parked
 	return func(e message.Entry) (message.Entry, error) {
-		m, why := e.Msg, message.Exception{Reason: message.ReasonMoved, Detail: "an operator moved it", Point: from, Subscription: subscription, Time: time.Now()}
+		m, why := e.Msg, message.Exception{Reason: message.ReasonMoved, Detail: "an operator moved it", Point: from.Target(), Subscription: subscription, Time: time.Now()}
 		if from.Kind() == message.Journal {
 			why.Point = e.To
 		}
@@ -32,7 +33,7 @@ func (p *Plan) Mover(from message.Point, subscription, address string) (func(mes
 		if refusal := to.Refusal(m); refusal.Reason != "" {
 			return e, errors.New(refusal.Detail)
 		}
-		return router{Plan: p, strict: true}.arrive(&to, m)
+		return router{Plan: p, here: cmp.Or(from.Member(), p.Bus.Self), strict: true}.arrive(&to, m)
 	}, nil
 }
 
@@ -42,10 +43,11 @@ func (p *Plan) Replay(entry message.Entry) (message.Entry, error) {
 	if !ok {
 		return entry, errors.New("they are not exceptions: use move")
 	}
-	d, r, m := p.destinations[e.Point.Destination()], router{Plan: p, strict: true}, entry.Msg.Replayed(time.Now())
+	d, r, m := p.destinations[e.Point.Destination()], router{Plan: p, here: p.Bus.Self, strict: true}, entry.Msg.Replayed(time.Now())
 	if d == nil {
 		return entry, fmt.Errorf("they failed at %q, which is no longer defined: use move", e.Point.Destination())
 	}
+	d = r.pick(&Target{Destination: d}, m)
 	switch path := m.Header.Path(); {
 	case e.Point.Kind() == message.MediationPoint && d.Mediated():
 		return message.Entry{To: d.mediationPoint, Msg: m}, nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/waypost-bus/waypost/bus/config"
@@ -22,16 +23,23 @@ type Plan struct {
 	Mask         *config.Mask
 	config       *config.Config
 	destinations map[string]*Destination
+	sites        map[string]*Destination
+	specs        func() map[message.Point]Point
 	exceptions   map[string]bool // the queues that failed messages come to
 	originals    map[string]bool // those, and where they forward to
 	users        map[string]*User
 	listening    func(subject string) bool
 }
 
-// Destination is a destination with its names resolved.
+// Destination is a destination with its names resolved, or one partition of it.
+// By the name of a partitioned one, the plan gives the first.
 type Destination struct {
 	*config.Destination
 	Mediation *Mediation // nil if it has none
+	Site      string
+	Member    string         // of the partition
+	Parts     []*Destination // every partition, or else just this
+	Copies    int            // of its points: replicas, as far as there are members
 
 	mediationPoint, endPoint message.Point
 	feeds                    []message.Point
@@ -61,6 +69,9 @@ type Point struct {
 	MaxMessages int
 	Consumers   []Consumer
 	Feeds       []message.Point // for a mediation point: those that configured paths lead on to
+	Copies      int
+	Preferred   string          // member
+	Siblings    []message.Point // the same point of the other partitions
 	Live        bool            // what is stored is also published to live subscribers
 }
 
@@ -84,14 +95,11 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 	temporary.Memory, own.Destinations[message.Temporary] = true, temporary
 
 	p := &Plan{
-		Bus: c.Bus, Mask: c.Mask, config: &own, destinations: map[string]*Destination{},
+		Bus: c.Bus, Mask: c.Mask, config: &own, destinations: map[string]*Destination{}, sites: map[string]*Destination{},
 		exceptions: map[string]bool{config.Exceptions: true}, listening: listening,
 	}
 	for name, def := range own.Destinations {
-		d := &Destination{Destination: def, mediationPoint: message.MediationPoint.Of(name), endPoint: message.QueuePoint.Of(name), receivable: def.ReceiveAllowed}
-		if def.Kind == config.TopicSpace {
-			d.endPoint = message.PublicationPoint.Of(name)
-		}
+		d := &Destination{Destination: def, Copies: min(def.Replicas, max(1, len(c.Bus.Members))), receivable: def.ReceiveAllowed}
 		if def.Mediation != "" {
 			d.Mediation = NewMediation(c, def.Mediation, def.Properties)
 		} else if slices.Contains(releasing, name) && !def.External {
@@ -104,12 +112,44 @@ func New(c *config.Config, listening func(subject string) bool, releasing ...str
 			t.Destination.receivable = true
 		}
 	}
+	for _, d := range p.destinations {
+		p.divide(d)
+	}
 	for _, name := range slices.AppendSeq(p.Aliases(), maps.Keys(c.Destinations)) {
 		p.followPath(name)
 	}
+	p.specs = sync.OnceValue(func() map[message.Point]Point {
+		specs := map[message.Point]Point{}
+		for _, spec := range p.Points() {
+			specs[spec.Name] = spec
+		}
+		return specs
+	})
 	p.addUsers()
 	return p
 }
+
+// divide makes d the first of its partitions.
+func (p *Plan) divide(d *Destination) {
+	parts := []*Destination{d}
+	for range max(1, len(d.Partitions)) - 1 {
+		parts = append(parts, new(*d))
+	}
+	for i, part := range parts {
+		if len(d.Partitions) > 0 {
+			part.Member = d.Partitions[i]
+		}
+		part.Site, part.Parts = message.SiteOf(d.Name, part.Member), parts
+		part.mediationPoint, part.endPoint = message.MediationPoint.Of(part.Site), message.QueuePoint.Of(part.Site)
+		if d.Kind == config.TopicSpace {
+			part.endPoint = message.PublicationPoint.Of(part.Site)
+		}
+		p.sites[part.Site] = part
+	}
+}
+
+// Preferred is the member that should run the site, if the definition says.
+func (d *Destination) Preferred() string { return cmp.Or(d.Member, d.ExecutionPoint) }
 
 // followPath notes where a send to an address goes after each mediation on its default path.
 func (p *Plan) followPath(address string) {
@@ -123,12 +163,14 @@ func (p *Plan) followPath(address string) {
 		}
 		d := p.destinations[t.Destination.Name]
 		for _, earlier := range passed {
-			if !slices.Contains(earlier.feeds, d.endPoint) {
-				earlier.feeds = append(earlier.feeds, d.mediationPoint, d.endPoint)
-				slices.Sort(earlier.feeds)
+			for _, part := range d.Parts {
+				if !slices.Contains(earlier.feeds, part.endPoint) {
+					earlier.feeds = append(earlier.feeds, part.mediationPoint, part.endPoint)
+					slices.Sort(earlier.feeds)
+				}
 			}
 		}
-		passed = append(passed, d)
+		passed = append(passed, d.Parts...)
 	}
 }
 
@@ -185,8 +227,11 @@ func (p *Plan) Destinations() []*Destination {
 func (p *Plan) Destination(name string) *Destination { return p.destinations[name] }
 
 // Points returns those of every destination.
-func (p *Plan) Points() (points []Point) {
-	for _, d := range p.Destinations() {
+func (p *Plan) Points() []Point { return PointsOf(p.Sites()) }
+
+// PointsOf returns those of some sites.
+func PointsOf(sites []*Destination) (points []Point) {
+	for _, d := range sites {
 		points = append(points, d.Points()...)
 	}
 	return points
@@ -194,13 +239,16 @@ func (p *Plan) Points() (points []Point) {
 
 // SameRoutes reports whether two plans differ at most in what their mediations do.
 func SameRoutes(a, b *Plan) bool {
+	return len(a.destinations) == len(b.destinations) && len(a.config.Aliases) == len(b.config.Aliases) && OnlyAdds(a, b)
+}
+
+func sameRoutes(a, b *Destination) bool {
 	bare := func(d *Destination) config.Destination {
 		def := *d.Destination
-		def.Properties, def.Mediation = nil, strconv.FormatBool(d.Mediation != nil)
+		def.Properties, def.Mediation, def.ExecutionPoint = nil, strconv.FormatBool(d.Mediation != nil), ""
 		return def
 	}
-	return reflect.DeepEqual(a.config.Aliases, b.config.Aliases) &&
-		maps.EqualFunc(a.destinations, b.destinations, func(a, b *Destination) bool { return reflect.DeepEqual(bare(a), bare(b)) })
+	return reflect.DeepEqual(bare(a), bare(b))
 }
 
 // Mediated reports whether d has a mediation point, if only to release it.
@@ -211,11 +259,24 @@ func (d *Destination) End() message.Point { return d.endPoint }
 
 // Points returns the points that d needs, in the order that a message passes them.
 func (d *Destination) Points() []Point {
-	var points []Point
+	points := d.points()
+	for i := range points {
+		spec := &points[i]
+		spec.Copies, spec.Preferred = d.Copies, d.Preferred()
+		for _, other := range d.Parts {
+			if other != d {
+				spec.Siblings = append(spec.Siblings, spec.Name.Kind().Of(other.Site))
+			}
+		}
+	}
+	return points
+}
+
+func (d *Destination) points() (points []Point) {
 	if d.Mediation != nil {
 		points = []Point{
 			{Name: d.mediationPoint, Memory: d.Memory, MaxMessages: d.MaxMessages, Feeds: d.feeds},
-			{Name: message.Journal.Of(d.Name), Memory: d.Memory, MaxMessages: d.MaxMessages},
+			{Name: message.Journal.Of(d.Site), Memory: d.Memory, MaxMessages: d.MaxMessages},
 		}
 	}
 	if d.External {

@@ -207,7 +207,7 @@ func (u *User) MayPull(point message.Point) error {
 		return nil
 	case sees:
 		return fmt.Errorf("receiving from %q is not allowed: receive_allowed is false", point.Destination())
-	case !point.Valid() || point.Kind() == message.Journal || u.Admin && (point.Kind() != message.MediationPoint || u.Mediate.All()):
+	case !point.Valid() || point.Kind() == message.Journal || point.Kind() == message.RemotePoint || u.Admin && (point.Kind() != message.MediationPoint || u.Mediate.All()):
 		return fmt.Errorf("clients cannot read stream %.200q: `waypost status` lists those of queue points and subscriptions", point)
 	case point.Kind() == message.MediationPoint:
 		return &DeniedError{u.Name, RoleMediate, point.Destination(), ""}
@@ -218,7 +218,7 @@ func (u *User) MayPull(point message.Point) error {
 // Lost reports whether the user's rights no longer cover a point that it could pull from before.
 func (u *User) Lost(before *User) bool {
 	for point, pulled := range before.reads().points {
-		d := u.plan.destinations[point.Destination()]
+		d := u.plan.sites[point.Site()]
 		if pulls, sees := u.reads().points[point]; !pulled || pulls || d == nil || sees && !d.receivable {
 			continue
 		} else if point == d.endPoint || point == d.mediationPoint && d.External {
@@ -240,15 +240,17 @@ func (u *User) findReads() reads {
 			continue
 		}
 		d := p.destinations[t.Destination.Name]
-		if t.Topic == "" {
-			r.points[d.endPoint] = r.points[d.endPoint] || t.ReceiveAllowed
+		for _, part := range (&Target{Target: t, Destination: d}).Parts() {
+			if t.Topic == "" {
+				r.points[part.endPoint] = r.points[part.endPoint] || t.ReceiveAllowed
+			}
 		}
 		if d.Kind == config.TopicSpace && t.ReceiveAllowed {
 			topics[d.Name] = append(topics[d.Name], t.Topic)
 		}
 	}
-	for name, d := range p.destinations {
-		if d.External && u.Mediate.Match(name) {
+	for _, d := range p.sites {
+		if d.External && u.Mediate.Match(d.Name) {
 			r.points[d.mediationPoint] = true
 		}
 	}

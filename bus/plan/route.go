@@ -59,19 +59,24 @@ func (p *Plan) Arrive(t *Target, m message.Message) (message.Entry, error) {
 			return message.Entry{}, err
 		}
 	}
-	return router{Plan: p}.arrive(t, m)
+	return router{Plan: p, here: p.Bus.Self}.arrive(t, m)
 }
 
 // Leave routes a message that d has finished with: along its forward path, or
 // else to d's consumers. The only error is a *StuckError.
 func (p *Plan) Leave(d *Destination, m message.Message) (message.Entry, error) {
-	return router{Plan: p}.leave(d, m)
+	return p.from(d).leave(d, m)
+}
+
+// Mediated is Leave for the result of an external mediation, which may go to any partition.
+func (p *Plan) Mediated(d *Destination, m message.Message) (message.Entry, error) {
+	return p.Leave(router{Plan: p, here: p.Bus.Self}.pick(&Target{Destination: d}, m), m)
 }
 
 // Send routes an extra message that a handler at d made for address. It counts
 // as a hop, so that handlers cannot send to each other for ever.
 func (p *Plan) Send(d *Destination, address string, m message.Message) (message.Entry, error) {
-	r := router{Plan: p}
+	r := p.from(d)
 	if _, err := message.ParseAddress(address); err != nil {
 		return r.unroutable(d, m, message.ReasonUnknown, "an extra send: "+err.Error())
 	}
@@ -93,7 +98,7 @@ func (p *Plan) Except(d *Destination, m message.Message, e message.Exception) (m
 func (p *Plan) Rescue(d *Destination, m message.Message, e message.Exception) message.Entry {
 	queue, _ := p.Resolve(cmp.Or(d.Exception, config.Exceptions))
 	m = m.Except(e)
-	entry, err := router{Plan: p, rescuing: true}.arrive(&queue, m)
+	entry, err := router{Plan: p, here: d.Member, rescuing: true}.arrive(&queue, m)
 	if err != nil {
 		return message.Entry{To: queue.Destination.endPoint, Msg: m}
 	}
@@ -103,11 +108,16 @@ func (p *Plan) Rescue(d *Destination, m message.Message, e message.Exception) me
 // router walks a message to the next point that stores it.
 type router struct {
 	*Plan
+	here string // the member whose partitions are local
 	// rescuing is set for an exception. It follows only configured paths, which
 	// always end, and nothing in the message may change where.
 	rescuing bool
 	// strict is set for a message that can stay where it is, rather than become an exception.
 	strict bool
+}
+
+func (p *Plan) from(d *Destination) router {
+	return router{Plan: p, here: cmp.Or(d.Member, p.Bus.Self)}
 }
 
 func (r router) arrive(t *Target, m message.Message) (message.Entry, error) {
@@ -117,10 +127,11 @@ func (r router) arrive(t *Target, m message.Message) (message.Entry, error) {
 	if len(t.ForwardPath) > 0 && m.Header.Path() == nil {
 		m.Header = m.Header.WithPath(t.ForwardPath)
 	}
-	if d := t.Destination; d.Mediated() {
+	d := r.pick(t, m)
+	if d.Mediated() {
 		return message.Entry{To: d.mediationPoint, Msg: m}, nil
 	}
-	return r.leave(t.Destination, m)
+	return r.leave(d, m)
 }
 
 func (r router) leave(d *Destination, m message.Message) (message.Entry, error) {

@@ -3,11 +3,13 @@ package revision
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +34,7 @@ type Revision struct {
 	Number     int               `json:"number"`
 	Time       time.Time         `json:"time"`
 	User       string            `json:"user"`
+	Member     string            `json:"member,omitempty"` // that made it
 	Summary    string            `json:"summary"`
 	Definition config.Definition `json:"definition"`
 	Releasing  []string          `json:"releasing,omitempty"`
@@ -44,22 +47,37 @@ type Revision struct {
 
 // History is safe for concurrent use, with one caller at a time making changes.
 type History struct {
-	shelf    *store.Shelf
-	compiled runtime.Cache
+	shelf      *store.Shelf
+	compiled   runtime.Cache
+	appliedKey string
 
 	mu      sync.Mutex
 	current Revision
 	digests map[int][]string // of each stored revision
 }
 
-// Open reads what is stored.
-func Open(ctx context.Context, shelf *store.Shelf, compiled runtime.Cache) (*History, error) {
-	h := &History{shelf: shelf, compiled: compiled, digests: map[int][]string{}}
-	all, err := h.All(ctx)
+// Open reads what is stored. member is "" unless it is one of several, each with its own file.
+func Open(ctx context.Context, shelf *store.Shelf, compiled runtime.Cache, member string) (*History, error) {
+	h := &History{shelf: shelf, compiled: compiled, appliedKey: strings.TrimSuffix(appliedKey+"."+member, "."), digests: map[int][]string{}}
+	return h, h.Reload(ctx)
+}
+
+// Reload takes in the revisions that other members have stored.
+func (h *History) Reload(ctx context.Context) error {
+	all, err := h.after(ctx, h.Current().Number)
+	if err != nil {
+		return err
+	}
 	for _, r := range all {
 		h.add(r)
 	}
-	return h, err
+	return nil
+}
+
+// Superseded reports whether Reload would find any.
+func (h *History) Superseded(ctx context.Context) (bool, error) {
+	keys, err := h.shelf.Keys(ctx, revisionKey)
+	return slices.ContainsFunc(keys, func(key string) bool { n, _ := strconv.Atoi(key); return n > h.Current().Number }), err
 }
 
 func (h *History) add(r Revision) {
@@ -76,11 +94,15 @@ func (h *History) Current() Revision {
 }
 
 // All returns the stored revisions, oldest first.
-func (h *History) All(ctx context.Context) (all []Revision, err error) {
+func (h *History) All(ctx context.Context) ([]Revision, error) { return h.after(ctx, 0) }
+
+func (h *History) after(ctx context.Context, number int) (all []Revision, err error) {
 	keys, err := h.shelf.Keys(ctx, revisionKey)
 	for _, key := range keys {
 		var r Revision
-		if err = errors.Join(err, h.shelf.GetJSON(ctx, revisionKey+key, &r)); r.Number > 0 {
+		if n, _ := strconv.Atoi(key); n <= number {
+			continue
+		} else if err = errors.Join(err, h.shelf.GetJSON(ctx, revisionKey+key, &r)); r.Number > 0 {
 			all = append(all, r)
 		}
 	}
@@ -101,7 +123,13 @@ func (h *History) Get(ctx context.Context, number int) (r Revision, err error) {
 func (h *History) Commit(ctx context.Context, r Revision) error {
 	r.Number, r.Time = h.Current().Number+1, time.Now().UTC()
 	key := revisionKey + strconv.Itoa(r.Number)
-	if err := h.shelf.PutJSON(ctx, key, r); err != nil {
+	text, err := json.Marshal(r)
+	if err == nil {
+		err = h.shelf.Create(ctx, key, text)
+	}
+	if err != nil && r.Member != "" { // where all then read what is stored
+		return err
+	} else if err != nil {
 		return errors.Join(err, h.shelf.Delete(ctx, key)) // it may have been stored after all
 	}
 	h.add(r)
@@ -124,18 +152,21 @@ func (h *History) Interrupted(ctx context.Context) (bool, error) {
 }
 
 // Applied returns the bus's file as it was when last applied.
-func (h *History) Applied(ctx context.Context) (def config.Definition, err error) {
-	err = h.shelf.GetJSON(ctx, appliedKey, &def)
-	return def, err
+func (h *History) Applied(ctx context.Context) (def config.Definition, ever bool, err error) {
+	var stored *config.Definition
+	if err = h.shelf.GetJSON(ctx, h.appliedKey, &stored); stored == nil {
+		return nil, false, err
+	}
+	return *stored, true, err
 }
 
 // SetApplied follows the commit that applied the file. After a crash between
 // them, the same changes are found again, and change nothing.
 func (h *History) SetApplied(ctx context.Context, def config.Definition) error {
-	if old, err := h.Applied(ctx); err != nil || len(config.Compare(old, def)) == 0 {
+	if old, ever, err := h.Applied(ctx); err != nil || ever && len(config.Compare(old, def)) == 0 {
 		return err
 	}
-	return h.shelf.PutJSON(ctx, appliedKey, def)
+	return h.shelf.PutJSON(ctx, h.appliedKey, append(config.Definition{}, def...))
 }
 
 // Module is a loader.Source.

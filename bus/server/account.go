@@ -77,6 +77,9 @@ func (s *Server) disconnect(account string, which func(subscription string) bool
 	return dropped
 }
 
+// DisconnectClients makes them connect again, which takes a stock client to another member.
+func (s *Server) DisconnectClients() { s.disconnect("", nil) }
+
 // DismissClients disconnects every client and admits no more, so that the bus
 // can record their last acks.
 func (s *Server) DismissClients(done <-chan struct{}) {

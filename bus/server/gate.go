@@ -24,7 +24,8 @@ type Admit func(Credentials) *Account
 type gate struct {
 	server *Server
 	token  string
-	admit  Admit // set before any client can connect
+	admit  Admit // set before opened closes
+	opened chan struct{}
 	closed atomic.Bool
 }
 
@@ -35,11 +36,11 @@ func (g *gate) Check(c natsserver.ClientAuthentication) bool {
 		return g.checkOwn(c)
 	}
 	var account *Account
-	if !g.closed.Load() {
+	if g.awaitOpening() && !g.closed.Load() {
 		account = g.admit(Credentials{User: opts.Username, Password: opts.Password, From: c.RemoteAddress().String(), TLS: c.GetTLSConnectionState()})
 	}
 	// A refusal would make a client give up reconnecting, so hold it until the server closes it.
-	if g.closed.Load() {
+	if g.closed.Load() || !g.server.nats.Running() {
 		for g.server.nats.Running() {
 			time.Sleep(5 * time.Millisecond)
 		}
@@ -49,6 +50,18 @@ func (g *gate) Check(c natsserver.ClientAuthentication) bool {
 	}
 	c.RegisterUser(&natsserver.User{Account: account.nats, Permissions: account.permissions})
 	return !account.closed.Load() // else Close may have missed it
+}
+
+// awaitOpening holds a client of a member that has yet to join. If the client tires, it tries another.
+func (g *gate) awaitOpening() bool {
+	for g.server.nats.Running() {
+		select {
+		case <-g.opened:
+			return true
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return false
 }
 
 func (g *gate) checkOwn(c natsserver.ClientAuthentication) bool {

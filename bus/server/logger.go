@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -20,10 +21,19 @@ type logger struct {
 
 func newLogger(log *slog.Logger) *logger { return &logger{log: log, limit: rate.NewLimiter(10, 100)} }
 
+// expected are parts of the lines that say nothing about a bus.
+var expected = []string{
+	"Maximum payloads over",                              // see MaxPayload
+	"authentication error", "Route Error 'Authorization", // the bus logs a refused login itself
+	"for remote subject",                                // each member has its own accounts for its clients
+	"Metalayer blocking snapshot", "]: store is closed", // at each stop
+	"Error flushing", "Waiting for routing", "has not established contact", "Error trying to connect to route", // the bus says which members are up
+}
+
 func (l *logger) write(level slog.Level, format string, v []any) {
 	// The server quotes what it cannot parse, which may be a password or a message.
 	text, _, _ := strings.Cut(fmt.Sprintf(format, v...), ": proto=")
-	if !strings.Contains(text, "authentication error") && l.limit.Allow() { // the bus logs a refused login itself
+	if !slices.ContainsFunc(expected, func(part string) bool { return strings.Contains(text, part) }) && l.limit.Allow() {
 		l.log.Log(context.Background(), level, "nats: "+strings.TrimSpace(text))
 	}
 }
@@ -42,11 +52,7 @@ func (l *logger) failure() error {
 
 func (l *logger) Errorf(format string, v ...any) { l.write(slog.LevelError, format, v) }
 
-func (l *logger) Warnf(format string, v ...any) {
-	if !strings.HasPrefix(format, "Maximum payloads over") { // see MaxPayload
-		l.write(slog.LevelWarn, format, v)
-	}
-}
+func (l *logger) Warnf(format string, v ...any) { l.write(slog.LevelWarn, format, v) }
 
 func (*logger) Noticef(string, ...any) {}
 func (*logger) Debugf(string, ...any)  {}

@@ -30,11 +30,12 @@ const (
 
 // Options say where the server stores and listens.
 type Options struct {
-	Name   string
-	Dir    string
-	Listen string
-	TLS    *tls.Config // nil is none
-	Log    *slog.Logger
+	Name    string
+	Dir     string
+	Listen  string
+	TLS     *tls.Config // nil is none
+	Cluster *Cluster    // nil for a stand-alone bus
+	Log     *slog.Logger
 }
 
 // Server is a running NATS server with JetStream.
@@ -42,6 +43,7 @@ type Server struct {
 	nats   *natsserver.Server
 	listen string
 	scheme string
+	member bool
 	gate   *gate
 	log    *logger
 }
@@ -51,7 +53,7 @@ func Start(o Options) (*Server, error) {
 	// Recovery can be long, so find a taken port before it.
 	probe, err := net.Listen("tcp", o.Listen)
 	if err != nil {
-		return nil, listenError(o.Listen, err)
+		return nil, listenError(o.Listen, "listen in [bus] or [[member]]", err)
 	}
 	_ = probe.Close()
 	if err := mend(o.Dir); err != nil {
@@ -64,10 +66,10 @@ func Start(o Options) (*Server, error) {
 	}
 
 	s := &Server{listen: o.Listen, scheme: "nats://", log: newLogger(o.Log)}
-	if s.gate = (&gate{server: s, token: rand.Text()}); o.TLS != nil {
+	if s.gate = (&gate{server: s, token: rand.Text(), opened: make(chan struct{})}); o.TLS != nil {
 		s.scheme = "tls://"
 	}
-	s.nats, err = natsserver.NewServer(&natsserver.Options{
+	options := &natsserver.Options{
 		ServerName: o.Name, Host: host, Port: port, DontListen: true, NoSigs: true,
 		MaxPayload: MaxPayload, MaxPending: maxPending,
 		CustomClientAuthentication: s.gate, AuthTimeout: greeting.Seconds(), TLSConfig: o.TLS, TLSTimeout: greeting.Seconds(),
@@ -82,7 +84,13 @@ func Start(o Options) (*Server, error) {
 		JetStreamLimits: natsserver.JSLimitOpts{
 			MaxBatchSize: MaxBatch, MaxBatchInflightTotal: 1 << 20, DefaultMaxConsumers: -1,
 		},
-	})
+	}
+	if s.member = o.Cluster != nil; s.member {
+		err = o.Cluster.configure(options, o.Log)
+	}
+	if err == nil {
+		s.nats, err = natsserver.NewServer(options)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -98,22 +106,26 @@ func Start(o Options) (*Server, error) {
 	return s, nil
 }
 
-func listenError(address string, err error) error {
+func listenError(address, key string, err error) error {
 	if op := (&net.OpError{}); errors.As(err, &op) {
 		err = op.Err
 	}
-	return fmt.Errorf("cannot listen on %s (%w): stop what uses that port, or change listen in [bus]", address, err)
+	return fmt.Errorf("cannot listen on %s (%w): stop what uses that port, or change %s", address, err, key)
 }
 
 // Dialer makes the bus's own fast connections.
 func (s *Server) Dialer() wire.Dialer {
-	return wire.Dialer{Dial: s.nats.InProcessConn, Token: s.gate.token, Log: s.log.log}
+	d := wire.Dialer{Dial: s.nats.InProcessConn, Token: s.gate.token, Log: s.log.log}
+	if s.member { // whose leader may have gone with the request
+		d.Timeout = 5 * time.Second
+	}
+	return d
 }
 
 // Connect makes a nats.go connection with the bus's own rights.
-func (s *Server) Connect() (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(s.nats), nats.Token(s.gate.token),
-		nats.CustomInboxPrefix(wire.Private+"api"), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))
+func (s *Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(opts, nats.InProcessServer(s.nats), nats.Token(s.gate.token),
+		nats.CustomInboxPrefix(wire.Private+"api"), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond))...)
 }
 
 // HasSubscriber reports whether anyone subscribes to a subject.
@@ -124,11 +136,13 @@ func (s *Server) HasSubscriber(subject string) bool {
 // Listen admits clients, and returns the URL that they use.
 func (s *Server) Listen(admit Admit) (string, error) {
 	s.gate.admit = admit
-	listening := make(chan struct{})
-	s.nats.AcceptLoop(listening)
-	<-listening
+	if close(s.gate.opened); !s.member {
+		listening := make(chan struct{})
+		s.nats.AcceptLoop(listening)
+		<-listening
+	}
 	if err := s.log.failure(); err != nil {
-		return "", listenError(s.listen, err)
+		return "", listenError(s.listen, "listen in [bus] or [[member]]", err)
 	}
 	return s.scheme + s.nats.Addr().String(), nil
 }

@@ -58,6 +58,9 @@ func (w *ackWatcher) close() {
 // restoreAll follows a lost connection, which is a crash as far as ledgers know.
 func (w *ackWatcher) restoreAll(ctx context.Context) error {
 	for _, q := range w.store.queues() {
+		if !w.store.Serves(q.name) {
+			continue
+		}
 		for _, l := range q.Ledgers() {
 			info, err := l.info(ctx)
 			if err == nil {
@@ -148,19 +151,38 @@ func (l *Ledger) ackSubject(d delivery) string {
 
 // Pull passes on a client's pull. The messages go to reply.
 func (s *Store) Pull(point message.Point, consumer, reply string, request []byte) error {
-	if s.acks.ledger([]byte(string(point)+"."+consumer)) == nil {
+	return s.pull([]byte(pullPrefix+string(point)+"."+consumer), reply, request, true)
+}
+
+func (s *Store) pull(subject []byte, reply string, request []byte, own bool) error {
+	key := subject[len(pullPrefix):]
+	stream, consumer, _ := bytes.Cut(key, []byte{'.'})
+	point := message.Point(stream)
+	s.acks.mu.RLock()
+	defer s.acks.mu.RUnlock()
+	switch {
+	case !s.Serves(point):
+		s.relay.add(point, subject, reply, request, own)
+	case s.acks.ledgers[string(key)] == nil:
 		return fmt.Errorf("stream %s has no consumer %.200q", point, consumer)
+	default:
+		s.acks.pass(subject, reply, request)
 	}
-	s.acks.pass([]byte(pullPrefix+string(point)+"."+consumer), reply, request)
 	return nil
 }
 
 // Ack takes a client's ack of any kind: first into the ledger, and then to JetStream.
 func (s *Store) Ack(subject []byte, reply string, body []byte) {
-	if d, ok := parseAck(subject); ok && len(subject) <= wire.MaxSubject {
-		if l := s.acks.ledger(d.ledger); l != nil {
-			s.acks.pass(subject, reply, l.hear(d, subject, body))
-		}
+	d, ok := parseAck(subject)
+	if !ok || len(subject) > wire.MaxSubject {
+		return
+	}
+	s.acks.mu.RLock()
+	defer s.acks.mu.RUnlock()
+	if l := s.acks.ledgers[string(d.ledger)]; l != nil && s.Serves(l.queue.name) {
+		s.acks.pass(subject, reply, l.hear(d, subject, body))
+	} else if stream, _, _ := bytes.Cut(d.ledger, []byte{'.'}); !s.Serves(message.Point(stream)) {
+		s.relay.add(message.Point(stream), subject, reply, body, false)
 	}
 }
 

@@ -18,10 +18,17 @@ type Send struct {
 	// Kept is the Bus-Id of an external mediation's result, whose ID only tells repeats.
 	Kept *message.ID
 
+	Unsure bool             // a try may have stored it, whatever Err says
+	pos    message.Position // in a cluster
+
 	Number    uint64 // counts the point's messages; kept if it is already set
 	Duplicate bool
 	Err       error // flow.ErrFull and ErrTooManyIDs mean that it was not stored
 }
+
+const maxWaits = 1000
+
+var errBeingStored = fmt.Errorf("an earlier send with this %s is still being stored", message.HeaderMsgID)
 
 // Admit implements Point. sends must be within GroupCount and GroupBytes.
 func (p *point) Admit(ctx context.Context, sends []Send) {
@@ -31,8 +38,7 @@ func (p *point) Admit(ctx context.Context, sends []Send) {
 	for i := range sends {
 		todo[i] = &sends[i]
 	}
-	const patience = 1000
-	for waits := 0; len(todo) > 0 && waits < patience; {
+	for waits := 0; len(todo) > 0 && waits < maxWaits; {
 		before := len(todo)
 		if todo = p.admit(ctx, todo); len(todo) == before {
 			waits++
@@ -40,7 +46,7 @@ func (p *point) Admit(ctx context.Context, sends []Send) {
 		}
 	}
 	for _, s := range todo {
-		s.Err = fmt.Errorf("an earlier send with this %s is still being stored: send it again", message.HeaderMsgID)
+		s.Err = fmt.Errorf("%w: send it again", errBeingStored)
 	}
 }
 
@@ -53,10 +59,9 @@ func (p *point) admit(ctx context.Context, sends []*Send) (undecided []*Send) {
 		}
 		return nil
 	}
-	ids, room := p.store.ids, p.self.room(true)
-	taken, entries := make([]*Send, 0, len(sends)), make([]message.Entry, 0, len(sends))
+	room, taken := p.self.room(true), make([]*Send, 0, len(sends))
 	for _, s := range sends {
-		original, state := ids.claim(s.ID, len(taken) < room)
+		original, state := p.ids.claim(s.ID, len(taken) < room)
 		switch {
 		case state == idStored:
 			s.ID, s.Number, s.Duplicate = original.id, original.number, true
@@ -67,49 +72,60 @@ func (p *point) admit(ctx context.Context, sends []*Send) (undecided []*Send) {
 		case len(taken) >= room:
 			s.Err = flow.ErrFull
 		default:
-			taken, entries = append(taken, s), append(entries, message.Entry{Msg: s.Msg})
+			taken = append(taken, s)
 		}
 	}
-	if len(taken) == 0 {
-		return undecided
+	if err := p.writeSends(ctx, message.SourceID{}, taken); err != nil {
+		err = inDoubt(err)
+		for _, s := range taken {
+			s.Err = err
+		}
 	}
+	return undecided
+}
 
+// writeSends stores sends whose ids are claimed. writing is held.
+func (p *point) writeSends(ctx context.Context, from message.SourceID, sends []*Send) error {
+	if len(sends) == 0 {
+		return nil
+	}
+	entries := make([]message.Entry, len(sends))
+	for i, s := range sends {
+		entries[i] = message.Entry{Pos: s.pos, Msg: s.Msg}
+	}
 	var numbers []uint64
-	err := p.commit(message.SourceID{}, message.Position{}, func() (err error) {
-		numbers, err = p.self.write(ctx, message.SourceID{}, entries)
+	err := p.commit(from, entries[len(entries)-1].Pos, func() (err error) {
+		numbers, err = p.self.write(ctx, from, entries)
 		return err
 	})
-	if err != nil {
-		err = fmt.Errorf("%w; it may or may not be stored, so send it again with the same %s", err, message.HeaderMsgID)
-	}
-	for i, s := range taken {
-		if s.Err = err; err != nil {
-			p.doubtful = append(p.doubtful, s.ID)
+	for i, s := range sends {
+		if err != nil {
+			p.doubtful, p.stale = append(p.doubtful, s.ID), true
 			continue
 		}
 		s.Number = cmp.Or(s.Number, numbers[i])
 		p.remember(s.ID, s.Number)
 	}
-	return undecided
+	return err
 }
 
 // remember records the id of a stored send, if it has a Nats-Msg-Id. writing is held.
 func (p *point) remember(id message.ID, number uint64) {
 	if _, isHash := id.Key(); isHash {
 		known := knownID{id: id, number: number}
-		p.store.ids.add(known)
-		if !p.memory {
+		p.ids.add(known)
+		if p.lasting() {
 			p.unsavedIDs = append(p.unsavedIDs, known)
 		}
 	}
 }
 
-// rememberSend is remember for a send that a scan found.
-func (p *point) rememberSend(m message.Message, number uint64) {
+// sendID is the ID of a stored Send.
+func sendID(m message.Message) (id message.ID) {
 	if once, ok := m.Header.Lookup(message.HeaderOnce); ok {
-		id, _ := message.ParseID(once)
-		p.remember(id, number)
-	} else if id, ok := m.ID(); ok {
-		p.remember(id, number)
+		id, _ = message.ParseID(once)
+	} else {
+		id, _ = m.ID()
 	}
+	return id
 }

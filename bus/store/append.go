@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"errors"
 
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 )
+
+var errSealed = errors.New("the move has already been given up")
 
 func (p *point) advance(from message.SourceID, to message.Position) {
 	old, known := p.cursors[from.Name]
@@ -47,6 +50,9 @@ func (p *point) Append(ctx context.Context, from message.SourceID, entries []mes
 		return message.Position{}, err
 	}
 	at := p.cursorOf(from)
+	if p.sealed[from.Name] == from.Epoch {
+		return at, errSealed
+	}
 	if entries = message.Skip(entries, at); len(entries) == 0 {
 		return at, nil
 	}
@@ -68,9 +74,13 @@ func (p *point) commit(from message.SourceID, through message.Position, write fu
 	if from.Name != "" {
 		p.advance(from, p.cursorOf(from)) // so that it is asked even if this write's outcome is unknown
 	}
+	if err := p.store.cluster.Leased(); err != nil {
+		return err
+	}
 	if err := write(); err != nil {
-		p.stale = true
-		p.failure.Set(err.Error())
+		if p.stale = true; !p.shared() || !isConflict(err) {
+			p.failure.Set(err.Error())
+		}
 		p.touch() // the keeper rescans it, if nothing else does
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 type Audit struct{ *stream }
 
 func openAudit(ctx context.Context, s *Store) (*Audit, error) {
-	st, err := s.openStream(ctx, jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditPrefix + ">"}, MaxMsgsPerSubject: 1, MaxMsgs: AuditKept}, false)
+	st, err := s.openOwn(ctx, jetstream.StreamConfig{Name: auditStream, Subjects: []string{auditPrefix + ">"}, MaxMsgsPerSubject: 1, MaxMsgs: AuditKept})
 	return &Audit{st}, err
 }
 

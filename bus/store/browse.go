@@ -48,7 +48,8 @@ func (h Held) keep() Held {
 // Cursor is where a browse goes on. The zero value is the start.
 type Cursor struct {
 	message.Position
-	Last uint64 `json:"last"` // messages stored after this sequence are left out
+	Last uint64 `json:"last"`         // messages stored after this sequence are left out
+	At   string `json:"at,omitempty"` // which of several points, for callers that go through those
 }
 
 // Query says which messages to look for.
@@ -58,7 +59,8 @@ type Query struct {
 	ID           *message.ID
 	Match        func(message.Header) bool // must be quick, and keep nothing
 	OnlyLocked   bool
-	Count, Bytes int // the most in a page; one message may be larger
+	To           message.Point // at a journal: only what is bound for there
+	Count, Bytes int           // the most in a page; one message may be larger
 }
 
 // Page is what a browse found. It may be short even if there is more.
@@ -122,7 +124,7 @@ func (p *point) search(ctx context.Context, v *view, q Query) (page Page, err er
 		if page.More || !h.Pos.After(page.Next.Position) || h.Pos.Seq > page.Next.Last {
 			return
 		}
-		if v.waiting.Contains(h.Pos.Index) && q.wants(h.Msg) {
+		if v.waiting.Contains(h.Pos.Index) && (q.To == "" || q.To == h.To) && q.wants(h.Msg) {
 			if size += h.Msg.Size(); len(page.Messages) > 0 && (len(page.Messages) >= q.Count || size > q.Bytes) {
 				page.More = true
 				return

@@ -22,12 +22,16 @@ const (
 
 // checkpoint is what a point knew when Last was its last sequence.
 type checkpoint struct {
-	Epoch   uint64            `json:"epoch"`
-	Last    uint64            `json:"last"`
-	Cursors map[string]cursor `json:"cursors,omitempty"`
-	Zones   []byte            `json:"zones,omitempty"`
-	Taken   []byte            `json:"taken,omitempty"` // gone, but not yet out of the stream's way; a Roaring bitmap
-	Removed bool              `json:"removed,omitempty"`
+	Epoch    uint64            `json:"epoch"`
+	Holder   uint64            `json:"holder,omitempty"` // tells one opening of the point from another, in a cluster
+	Last     uint64            `json:"last"`
+	Cursors  map[string]cursor `json:"cursors,omitempty"`
+	Zones    []byte            `json:"zones,omitempty"`
+	Taken    []byte            `json:"taken,omitempty"` // gone, but not yet out of the stream's way; a Roaring bitmap
+	Clean    bool              `json:"clean,omitempty"` // written at a clean stop or handover
+	Memory   bool              `json:"memory,omitempty"`
+	External bool              `json:"external,omitempty"`
+	Removed  bool              `json:"removed,omitempty"`
 
 	// Packed points.
 	Total    uint64                             `json:"total,omitempty"`
@@ -36,7 +40,6 @@ type checkpoint struct {
 
 	// Points that clients read.
 	Run      string                  `json:"run,omitempty"`
-	Clean    bool                    `json:"clean,omitempty"`    // written at a clean stop
 	Expiring bool                    `json:"expiring,omitempty"` // some messages have a time to live
 	Ledgers  map[string]*ledgerState `json:"ledgers,omitempty"`
 }
@@ -54,13 +57,16 @@ type checkpoints struct {
 }
 
 func openCheckpoints(ctx context.Context, s *Store) (*checkpoints, error) {
-	st, err := s.openStream(ctx, jetstream.StreamConfig{
+	st, err := s.openOwn(ctx, jetstream.StreamConfig{
 		Name: checkpointStream, Subjects: []string{checkpointPrefix + ">"}, MaxMsgsPerSubject: 1,
-	}, false)
+	})
 	if err != nil {
 		return nil, err
 	}
 	c := &checkpoints{stream: st, loaded: map[message.Point]*checkpoint{}}
+	if s.cluster != nil { // where each is read as its site is opened
+		return c, nil
+	}
 	err = st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error {
 		name, cp := message.Point(m.subject()[len(checkpointPrefix):]), &checkpoint{}
 		if err := json.Unmarshal(m.Body, cp); err != nil || !name.Valid() && name != message.KV {
@@ -86,6 +92,45 @@ func (c *checkpoints) save(ctx context.Context, name message.Point, cp *checkpoi
 	return c.put(ctx, checkpointPrefix+string(name), nil, body)
 }
 
+// latest returns a point's checkpoint, or nil, and its sequence.
+func (c *checkpoints) latest(ctx context.Context, name message.Point) (cp *checkpoint, seq uint64, err error) {
+	m, err := c.stream.latest(ctx, checkpointPrefix+string(name))
+	if err != nil || m == nil {
+		return nil, 0, err
+	} else if json.Unmarshal(m.Data, &cp) != nil {
+		return nil, 0, damaged("the checkpoint of %s cannot be read", name)
+	}
+	return cp, m.Sequence, nil
+}
+
+// saveCheckpoint, in a cluster, finds out whether another member has taken the point. saving is held.
+func (p *point) saveCheckpoint(ctx context.Context, cp *checkpoint) error {
+	c := p.store.checkpoints
+	if p.store.cluster == nil {
+		return c.save(ctx, p.name, cp)
+	}
+	cp.Holder = p.holder
+	body, err := json.Marshal(cp)
+	for tries := 0; err == nil; tries++ {
+		var seq uint64
+		if seq, err = c.swap(ctx, checkpointPrefix+string(p.name), p.savedAt, body); err == nil {
+			p.savedAt = seq
+			return nil
+		} else if !isConflict(err) || tries > 0 {
+			break
+		}
+		// Its own last write may have been stored with no answer.
+		var found *checkpoint
+		if found, seq, err = c.latest(ctx, p.name); err == nil && (found == nil || found.Holder != p.holder) && seq != p.savedAt {
+			p.ousted.Store(!p.shared())
+			return errTaken
+		} else if err == nil {
+			p.savedAt = seq
+		}
+	}
+	return err
+}
+
 // checkpoint saves what the point knows, if that has changed.
 func (p *point) checkpoint(ctx context.Context, stopping bool) error {
 	p.saving.Lock()
@@ -100,10 +145,10 @@ func (p *point) checkpoint(ctx context.Context, stopping bool) error {
 	}
 	if err == nil {
 		// The ids first: once the checkpoint stands, their messages may be purged.
-		err = p.store.ids.save(ctx, ids)
+		err = p.ids.save(ctx, p.name.Site(), ids)
 	}
-	if err == nil && !p.memory {
-		err = p.store.checkpoints.save(ctx, p.name, cp)
+	if err == nil && p.lasting() {
+		err = p.saveCheckpoint(ctx, cp)
 	}
 	if err != nil {
 		p.touch()
@@ -126,7 +171,7 @@ func (p *point) snapshot(ctx context.Context, stopping bool) (*checkpoint, []kno
 	if err := p.refresh(ctx); err != nil {
 		return nil, nil, err
 	}
-	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Clean: stopping, Cursors: maps.Clone(p.cursors)}
+	cp := &checkpoint{Epoch: p.epoch, Last: p.last, Clean: stopping, Memory: p.memory, External: p.external, Cursors: maps.Clone(p.cursors)}
 	err := p.self.save(cp)
 	cp.Zones = p.zones.save(cp.floor())
 	return cp, p.unsavedIDs, err
@@ -166,7 +211,9 @@ func unpackSet(set *roaring64.Bitmap, data []byte) error {
 // Checkpoint records what every point knows.
 func (s *Store) Checkpoint(ctx context.Context) error {
 	for _, p := range s.all() {
-		if err := p.base().checkpoint(ctx, false); err != nil {
+		if p.base().shared() {
+			continue
+		} else if err := p.base().checkpoint(ctx, false); err != nil {
 			return err
 		}
 	}

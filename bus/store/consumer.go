@@ -43,7 +43,7 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 		want.DeliverPolicy, want.OptStartSeq, want.FilterSubjects = jetstream.DeliverByStartSequencePolicy, l.start, l.filterSubjects()
 	}
 	api := l.queue.api
-	c, err := api.Consumer(ctx, l.Name)
+	c, err := l.consumerAPI(ctx)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		c, err = api.CreateConsumer(ctx, want)
 	} else if err == nil && differs(c.CachedInfo().Config, want) {
@@ -57,7 +57,11 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	l.mu.Unlock()
 	if !started {
 		l.queue.store.acks.watch(l)
-		if err := l.restore(ctx, c.CachedInfo(), clean); err != nil {
+		info, err := l.takeOver(ctx, c.CachedInfo(), clean)
+		if err == nil {
+			err = l.restore(ctx, info, clean)
+		}
+		if err != nil {
 			return err
 		}
 		l.mu.Lock()
@@ -67,12 +71,36 @@ func (l *Ledger) configure(ctx context.Context, spec plan.Consumer) error {
 	return l.throttle(ctx)
 }
 
+// takeOver brings the consumer's leader here. After a crash it also ends the pulls
+// that wait, which would take messages out of turn while the consumer is restored.
+func (l *Ledger) takeOver(ctx context.Context, info *jetstream.ConsumerInfo, clean bool) (*jetstream.ConsumerInfo, error) {
+	s, name := l.queue.store, l.queue.name
+	if s.cluster == nil {
+		return info, nil
+	}
+	if !clean && info.NumWaiting > 0 && (s.server.Leads(string(name), l.Name) || !s.server.Has(string(name))) {
+		s.stepDown(ctx, name, l.Name, "")
+	}
+	s.lead(ctx, name, l.Name)
+	return l.info(ctx)
+}
+
 func differs(have, want jetstream.ConsumerConfig) bool {
 	return have.AckWait != want.AckWait || have.MaxDeliver != want.MaxDeliver || have.MaxAckPending != want.MaxAckPending
 }
 
+func (l *Ledger) consumerAPI(ctx context.Context) (c jetstream.Consumer, err error) {
+	err = l.queue.ask(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		if c, err = l.queue.api.Consumer(ctx, l.Name); err != nil {
+			return nil, err
+		}
+		return c.CachedInfo().Cluster, nil
+	})
+	return c, err
+}
+
 func (l *Ledger) info(ctx context.Context) (*jetstream.ConsumerInfo, error) {
-	c, err := l.queue.api.Consumer(ctx, l.Name)
+	c, err := l.consumerAPI(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("consumer %s of %s: %w", l.Name, l.queue.name, err)
 	}

@@ -19,6 +19,7 @@ const Format = 1
 const (
 	formatFile = "format"
 	lockFile   = "lock"
+	memberFile = "member"
 	natsFolder = "jetstream"
 )
 
@@ -29,7 +30,11 @@ type Folder struct {
 }
 
 // OpenFolder creates or takes a data folder. The lock ends with the process.
-func OpenFolder(path string) (*Folder, error) {
+// member is "" for a stand-alone bus. A member's folder is inside the one that its file names.
+func OpenFolder(path, member string) (*Folder, error) {
+	if err := checkRole(path, member); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("data folder: %w", err)
 	}
@@ -45,19 +50,50 @@ func OpenFolder(path string) (*Folder, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("data folder %s is in use by another bus: stop that one, or change data in [bus]", path)
 	}
-	if err := f.checkFormat(); err != nil {
+	if err := f.checkFormat(member); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *Folder) checkFormat() error {
+// checkRole keeps a stand-alone store and a member's apart. A cluster would delete the
+// streams of the first as orphans, and either would otherwise start as if the bus were new.
+func checkRole(path, member string) error {
+	has := func(dir, name string) bool { _, err := os.Stat(filepath.Join(dir, name)); return err == nil }
+	if member == "" {
+		members, _ := fs.Glob(os.DirFS(path), "*/"+memberFile)
+		if len(members) > 0 || has(path, memberFile) {
+			return fmt.Errorf("data folder %s belongs to a cluster, and this bus is stand-alone: %s", path, migration("the cluster", "this bus"))
+		}
+		return nil
+	}
+	for _, dir := range []string{path, filepath.Dir(path)} {
+		if has(dir, formatFile) && !has(dir, memberFile) {
+			return fmt.Errorf("data folder %s belongs to a stand-alone bus, which cannot become a member: %s", dir, migration("the bus without its [[member]] tables", "the members"))
+		}
+	}
+	if name, _ := os.ReadFile(filepath.Join(path, memberFile)); len(name) > 0 && string(name) != member {
+		return fmt.Errorf("data folder %s belongs to member %.40q: a member cannot be renamed, so add a new one and retire that", path, name)
+	}
+	return nil
+}
+
+func migration(from, to string) string {
+	return fmt.Sprintf("run %s, take `waypost backup bus.backup`, and stop it; then move the folder away, start %s, and run `waypost restore bus.backup`", from, to)
+}
+
+func (f *Folder) checkFormat(member string) error {
 	path := filepath.Join(f.Path, formatFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, err := os.Stat(filepath.Join(f.Path, natsFolder)); err == nil {
 			return fmt.Errorf("%s is missing, so the store beside it is damaged or not Waypost's: restore it, or change data in [bus]", path)
+		}
+		if member != "" { // first, or a crash would leave what looks like a stand-alone store
+			if err := writeDurably(filepath.Join(f.Path, memberFile), []byte(member)); err != nil {
+				return err
+			}
 		}
 		return writeDurably(path, fmt.Appendf(nil, "%d\n", Format))
 	} else if err != nil {

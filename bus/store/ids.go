@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -49,6 +50,7 @@ type idTable struct {
 	*stream
 	window int64 // milliseconds
 	limit  int
+	loaded sync.Map // in a cluster: the last sequence read of each subject
 
 	mu      sync.Mutex
 	gens    []generation
@@ -69,12 +71,48 @@ type sighting struct {
 }
 
 func openIDs(ctx context.Context, s *Store, window time.Duration) (*idTable, error) {
-	st, err := s.openStream(ctx, jetstream.StreamConfig{Name: idStream, Subjects: []string{idSubject}, MaxAge: window}, false)
+	st, err := s.openOwn(ctx, jetstream.StreamConfig{Name: idStream, Subjects: []string{idSubject, idSubject + ".>"}, MaxAge: window})
 	if err != nil {
 		return nil, err
 	}
 	t := &idTable{stream: st, window: window.Milliseconds(), limit: MaxIDs, claimed: map[message.Key]struct{}{}}
+	if s.cluster != nil {
+		return t, nil
+	}
 	return t, st.scan(ctx, 1, st.api.CachedInfo().State.LastSeq, func(m stored) error { return t.addPacked(m.Body) })
+}
+
+// another returns an empty table on the same stream.
+func (t *idTable) another() *idTable {
+	return &idTable{stream: t.stream, window: t.window, limit: t.limit, claimed: map[message.Key]struct{}{}}
+}
+
+func (s *Store) idsOf(name message.Point) *idTable {
+	if name.Kind() == message.RemotePoint {
+		return s.remoteIDs
+	}
+	return s.ids
+}
+
+func siteSubject(site string) string { return idSubject + "." + message.StreamName(site) }
+
+// load reads the ids that a site has had at other members, and those of any restore.
+func (t *idTable) load(ctx context.Context, site string) error {
+	for _, subject := range []string{siteSubject(site), idSubject} {
+		part, from := *t.stream, uint64(0)
+		if last, ok := t.loaded.Load(subject); ok {
+			from, _ = last.(uint64)
+		}
+		part.only = subject
+		err := part.scan(ctx, from+1, math.MaxInt64, func(m stored) error {
+			defer t.loaded.Store(subject, m.seq)
+			return t.addPacked(m.Body)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // claim looks an id up. If it is new and take is set, the caller must add or unclaim it.
@@ -151,13 +189,13 @@ func (t *idTable) planExpiry() {
 	})
 }
 
-func (t *idTable) save(ctx context.Context, ids []knownID) error {
+func (t *idTable) save(ctx context.Context, site string, ids []knownID) error {
 	for chunk := range slices.Chunk(ids, idsPerMessage) {
 		body := make([]byte, 0, len(chunk)*idSize)
 		for _, k := range chunk {
 			body = binary.BigEndian.AppendUint64(append(body, k.id[:]...), k.number)
 		}
-		if err := t.put(ctx, idSubject, nil, body); err != nil {
+		if err := t.put(ctx, siteSubject(site), nil, body); err != nil {
 			return err
 		}
 	}
@@ -166,11 +204,19 @@ func (t *idTable) save(ctx context.Context, ids []knownID) error {
 
 // clear forgets every id.
 func (t *idTable) clear(ctx context.Context) error {
-	t.mu.Lock()
-	t.gens = nil
-	t.mu.Unlock()
+	t.forget()
 	return t.api.Purge(ctx)
 }
+
+func (t *idTable) forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.gens = nil
+	t.loaded.Clear()
+}
+
+// ForgetIDs is for a member that holds no site, since a restore may have replaced them.
+func (s *Store) ForgetIDs() { s.ids.forget() }
 
 // addPacked takes in what save wrote.
 func (t *idTable) addPacked(ids []byte) error {

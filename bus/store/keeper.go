@@ -42,6 +42,9 @@ func (k *keeper) start(s *Store) {
 	ctx, k.cancel = context.WithCancel(context.Background())
 	k.done.Go(func() { flow.Persist(ctx, s.log, &flow.Trouble{}, k.run) })
 	k.done.Go(func() { flow.Persist(ctx, s.log, &flow.Trouble{}, s.patrol) })
+	if s.cluster != nil {
+		k.done.Go(func() { s.relay.run(ctx) })
+	}
 }
 
 func (k *keeper) run(ctx context.Context) error {
@@ -82,8 +85,13 @@ func (k *keeper) stop() {
 
 // upkeep reports whether the point needs another visit even if it stays as it is.
 func (p *point) upkeep(ctx context.Context) (again bool, err error) {
-	if err := p.checkpoint(ctx, false); err != nil || p.isRemoved() {
+	if p.shared() { // it needs a checkpoint only after a compaction
+		return false, nil
+	} else if err := p.checkpoint(ctx, false); err != nil || p.isRemoved() {
 		return false, err
+	}
+	if !p.store.Serves(p.name) { // so that it does nothing to consumers that it has yet to restore
+		return true, nil
 	}
 	if q, ok := p.self.(*Queue); ok {
 		for _, l := range q.Ledgers() {

@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -26,22 +29,31 @@ type KV struct {
 	kv.Buckets
 
 	absorbing sync.Mutex
+	holding   sync.Map // the ids of this member's locks
 	owed      sync.Map // the journals that may hold writes which are not here
 
 	// Guarded by writing.
 	logged     int
 	compacting bool
 	damage     error
+	into       *kv.Buckets // what records are applied to
+	locks      map[uint64]bucketLock
 }
 
 func (k *KV) load(cp *checkpoint) (uint64, error) {
+	k.into, k.locks = &k.Buckets, map[uint64]bucketLock{}
 	k.added = func(r record) {
-		for i := 0; i < len(r.Entries) && !k.compacting; i++ {
-			if k.Apply(r.Entries[i].Msg.Body) != nil {
-				k.damage = damaged("record %d cannot be read", r.seq)
+		var err error
+		for _, e := range r.Entries {
+			if e.To == lockEntry {
+				err = cmp.Or(err, k.noteLock(e.Msg.Body))
+			} else if !k.compacting {
+				err = cmp.Or(err, k.into.Apply(e.Msg.Body))
 			}
 		}
-		k.logged += r.size
+		if k.logged += r.size; err != nil {
+			k.damage = damaged("record %d cannot be read", r.seq)
+		}
 	}
 	err := k.loadCounts(cp)
 	k.large = false // most records are small, and there may be very many
@@ -68,20 +80,37 @@ func (k *KV) drop(string, *roaring64.Bitmap) {}
 // Depth implements Point. Keys are not messages.
 func (k *KV) Depth() int { return 0 }
 
-// Lock is that of kv.Buckets, and leaves no write in doubt.
-func (k *KV) Lock(ctx context.Context, buckets []string) (unlock func(), err error) {
-	if unlock, err = k.Buckets.Lock(ctx, buckets); err != nil {
-		return nil, err
-	}
-	if err := k.CatchUp(ctx); err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
+// Lock is that of kv.Buckets, over all members, and leaves no write in doubt. by is the journal that will get the writes.
+func (k *KV) Lock(ctx context.Context, buckets []string, by *Journal) (unlock func(), err error) {
+	_, unlock, err = k.lock(ctx, buckets, by)
+	return unlock, err
 }
 
-// CatchUp makes the writes that failed rounds stored after all.
+func (k *KV) lock(ctx context.Context, buckets []string, by *Journal) (id uint64, unlock func(), err error) {
+	own, err := k.Buckets.Lock(ctx, buckets)
+	if err != nil {
+		return 0, nil, err
+	}
+	if err = k.absorbOwed(ctx); err == nil {
+		id, err = k.share(ctx, buckets, by)
+	}
+	if err != nil {
+		own()
+		return 0, nil, err
+	}
+	return id, func() { k.unshare(id, by); own() }, nil
+}
+
+// CatchUp takes in all that has been written, by any member.
 func (k *KV) CatchUp(ctx context.Context) error {
+	if err := k.absorbOwed(ctx); err != nil || !k.shared() {
+		return err
+	}
+	return k.inTurn(ctx, func() error { return k.follow(ctx) })
+}
+
+// absorbOwed makes the writes that failed rounds stored after all.
+func (k *KV) absorbOwed(ctx context.Context) error {
 	if k.failure.String() != "" {
 		if _, err := k.ownCursor(ctx, message.SourceID{}); err != nil {
 			return err
@@ -100,7 +129,10 @@ func (k *KV) CatchUp(ctx context.Context) error {
 func (k *KV) absorb(ctx context.Context, j *Journal) error {
 	k.absorbing.Lock()
 	defer k.absorbing.Unlock()
-	if _, err := j.ownCursor(ctx, message.SourceID{}); err != nil && !j.isRemoved() { // which rescans it
+	if _, err := j.ownCursor(ctx, message.SourceID{}); j.isRemoved() && k.shared() { // its next holder will
+		k.owed.Delete(j)
+		return nil
+	} else if err != nil && !j.isRemoved() { // which rescans it
 		return err
 	}
 	j.mu.Lock()
@@ -114,17 +146,19 @@ func (k *KV) absorb(ctx context.Context, j *Journal) error {
 				_, err = k.Append(ctx, lane.ID(), entries)
 			}
 		}
-		if err != nil {
+		if err != nil && (!k.shared() || !isConflict(err)) {
 			return err
 		}
 	}
-	k.owed.Delete(j)
+	if k.owed.Delete(j); k.shared() { // which Tend compacts
+		return nil
+	}
 	return k.compact(ctx)
 }
 
 // Write makes an operator's writes to one bucket, and with replace deletes its other keys.
 func (k *KV) Write(ctx context.Context, bucket string, writes []kv.Write, replace bool) error {
-	unlock, err := k.Lock(ctx, []string{bucket})
+	id, unlock, err := k.lock(ctx, []string{bucket}, nil)
 	if err != nil {
 		return err
 	}
@@ -148,18 +182,24 @@ func (k *KV) Write(ctx context.Context, bucket string, writes []kv.Write, replac
 	if size > max(before, kv.MaxBucket) {
 		return fmt.Errorf("bucket %q would take %d MiB; the limit is %d MiB", bucket, size>>20, kv.MaxBucket>>20)
 	}
-	if err := k.Load(ctx, writes); err != nil {
+	if err := k.logAll(ctx, id, writes); err != nil || k.shared() {
 		return err
 	}
 	return k.compact(ctx)
 }
 
 // Load makes writes whose buckets nothing else is writing to.
-func (k *KV) Load(ctx context.Context, writes []kv.Write) error {
+func (k *KV) Load(ctx context.Context, writes []kv.Write) error { return k.logAll(ctx, 0, writes) }
+
+func (k *KV) logAll(ctx context.Context, lock uint64, writes []kv.Write) error {
 	for chunk := range kv.Chunks(slices.Values(writes), GroupBytes) {
-		k.writing.Lock()
-		err := k.log(ctx, chunk)
-		if k.writing.Unlock(); err != nil {
+		err := k.inTurn(ctx, func() error {
+			if err := k.holds(lock); err != nil {
+				return err
+			}
+			return k.log(ctx, message.Entry{Msg: message.Message{Body: chunk}})
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -167,36 +207,69 @@ func (k *KV) Load(ctx context.Context, writes []kv.Write) error {
 }
 
 // log needs writing held.
-func (k *KV) log(ctx context.Context, writes []byte) error {
-	if err := k.refresh(ctx); err != nil {
-		return err
-	}
+func (k *KV) log(ctx context.Context, e message.Entry) error {
 	return k.commit(message.SourceID{}, message.Position{}, func() error {
-		_, err := k.write(ctx, message.SourceID{}, []message.Entry{{Msg: message.Message{Body: writes}}})
+		_, err := k.write(ctx, message.SourceID{}, []message.Entry{e})
 		return err
 	})
 }
 
+// compact writes every key again, and lets the log before that go.
 func (k *KV) compact(ctx context.Context) error {
 	k.writing.Lock()
-	defer k.writing.Unlock()
-	if k.logged < kvSlack || k.logged < kvSlack+2*k.live() {
+	due := k.logged >= kvSlack && k.logged >= kvSlack+2*k.live()
+	k.writing.Unlock()
+	if !due {
 		return nil
 	}
-	if err := k.log(ctx, nil); err != nil { // so that the new log has a start even if there are no keys
+	soon, cancel := context.WithTimeout(ctx, time.Second) // since a lock in the way may be for this caller to end
+	lock, err := k.share(soon, []string{everyBucket}, nil)
+	if cancel(); err != nil {
 		return err
 	}
-	start, before := k.last, k.logged
+	defer k.unshare(lock, nil)
+	if err := k.inTurn(ctx, func() error { return k.rewrite(ctx, lock) }); err != nil || lock == 0 {
+		return err
+	}
+	// Nobody else saves or purges the log while the lock stands.
+	k.saving.Lock()
+	_, k.savedAt, err = k.store.checkpoints.latest(ctx, message.KV)
+	k.saving.Unlock()
+	if err = cmp.Or(err, k.inTurn(ctx, func() error { return cmp.Or(k.follow(ctx), k.holds(lock)) })); err == nil {
+		err = k.checkpoint(ctx, false)
+	}
+	if err != nil {
+		return err
+	}
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	return k.trim(ctx, k.saved)
+}
+
+// rewrite needs writing held.
+func (k *KV) rewrite(ctx context.Context, lock uint64) error {
+	// A first record, so that the new log has a start even if there are no keys. In a cluster it repeats the lock.
+	start := message.Entry{}
+	if err := k.holds(lock); err != nil {
+		return err
+	} else if lock != 0 {
+		start.To = lockEntry
+		start.Msg.Body, _ = json.Marshal(k.locks[lock])
+	}
+	if err := k.log(ctx, start); err != nil {
+		return err
+	}
+	first, before := k.last, k.logged
 	k.compacting = true
 	defer func() { k.compacting = false }()
 	for chunk := range kv.Chunks(k.everything(), GroupBytes) {
-		if err := k.log(ctx, chunk); err != nil {
+		if err := k.log(ctx, message.Entry{Msg: message.Message{Body: chunk}}); err != nil {
 			return err
 		}
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.released.Seq, k.logged = start, k.logged-before
+	k.released.Seq, k.logged = first, k.logged-before
 	k.touch()
 	return nil
 }

@@ -49,7 +49,9 @@ type Ledger struct {
 	pausing sync.Mutex // guards paused
 	paused  bool
 
-	sweepAt time.Time // used by the patrol alone
+	// Used by the patrol alone.
+	sweepAt time.Time
+	passed  uint64
 }
 
 // failure is a message that must go to the exception destination.
@@ -229,4 +231,10 @@ func (l *Ledger) consumer() plan.Consumer {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.spec
+}
+
+func (l *Ledger) isStarted() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.started
 }

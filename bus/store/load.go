@@ -26,6 +26,9 @@ func (s *Store) Clear(ctx context.Context) error {
 	if err := s.remove(ctx, holding); err != nil {
 		return err
 	}
+	if err := s.KV.CatchUp(ctx); err != nil {
+		return err
+	}
 	for _, bucket := range s.KV.Names() {
 		if err := s.KV.Write(ctx, bucket, nil, true); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 )
 
 // MediationPoint holds messages until they are mediated. It is the flow.Source
-// of its destination's mediator.
+// of its destination's mediator. A remote point is one too, with a mover for its reader.
 type MediationPoint struct {
 	packed
 	reading []readRecord // what Read last gave; guarded by mu
@@ -46,7 +46,7 @@ func (m *MediationPoint) Depth() int {
 // destinations that forward to each other from blocking each other.
 func (m *MediationPoint) room(fromDoor bool) int {
 	room := m.Limit() - m.Depth()
-	if fromDoor {
+	if fromDoor && m.name.Kind() != message.RemotePoint {
 		room -= m.Journal().Depth()
 	}
 	return room
@@ -54,7 +54,7 @@ func (m *MediationPoint) room(fromDoor bool) int {
 
 // Journal returns the journal of the same destination.
 func (m *MediationPoint) Journal() *Journal {
-	j, _ := m.store.Point(message.Journal.Of(m.name.Destination())).(*Journal)
+	j, _ := m.store.Point(message.Journal.Of(m.name.Site())).(*Journal)
 	return j
 }
 
@@ -171,7 +171,7 @@ func (m *MediationPoint) drop(_ string, taken *roaring64.Bitmap) {
 func (m *MediationPoint) Bypass(id message.ID) (number uint64, ok bool) {
 	m.writing.Lock()
 	defer m.writing.Unlock()
-	if _, state := m.store.ids.claim(id, false); state != idNew || m.stale || m.Tailed() || m.Depth() > 0 || m.Journal().Depth() > 0 {
+	if _, state := m.ids.claim(id, false); state != idNew || m.stale || m.Tailed() || m.Depth() > 0 || m.Journal().Depth() > 0 {
 		return 0, false
 	}
 	m.mu.Lock()

@@ -52,7 +52,7 @@ func (s *Store) Obstacles(wanted []plan.Point) (found []Obstacle) {
 		for _, l := range gone {
 			which := fmt.Sprintf("subscription %q of %q", message.PlainName(l.Name), spec.Name.Destination())
 			add(l.Depth(), spec.Name, "for "+which)
-			note(Obstacle{Count: s.onTheirWay(spec.Name), Point: message.Journal.Of(spec.Name.Destination()), Where: "upstream, perhaps for " + which, Stays: true})
+			note(Obstacle{Count: s.onTheirWay(spec.Name), Point: message.Journal.Of(spec.Name.Site()), Where: "upstream, perhaps for " + which, Stays: true})
 		}
 	}
 	for _, lane := range s.lanesPastMediations(wanted) {
@@ -81,7 +81,7 @@ func (s *Store) lanesTo(points ...message.Point) (lanes []*Lane) {
 
 // onTheirWay counts the messages that a point's own destination has taken, or that a journal holds for it.
 func (s *Store) onTheirWay(name message.Point) (n int) {
-	if m := s.Point(message.MediationPoint.Of(name.Destination())); m != nil {
+	if m := s.Point(message.MediationPoint.Of(name.Site())); m != nil {
 		n = m.Depth()
 	}
 	for _, lane := range s.lanesTo(name) {
@@ -94,7 +94,7 @@ func (s *Store) onTheirWay(name message.Point) (n int) {
 func (s *Store) lanesPastMediations(wanted []plan.Point) []*Lane {
 	var ends []message.Point
 	for _, spec := range wanted {
-		if name := spec.Name.Destination(); spec.Name.Kind() == message.MediationPoint {
+		if name := spec.Name.Site(); spec.Name.Kind() == message.MediationPoint {
 			ends = append(ends, message.QueuePoint.Of(name), message.PublicationPoint.Of(name))
 		}
 	}

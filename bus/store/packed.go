@@ -12,7 +12,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waypost-bus/waypost/bus/message"
-	"github.com/waypost-bus/waypost/bus/wire"
 )
 
 // Records are handed on in memory up to these sizes, and read back beyond them.
@@ -63,7 +62,7 @@ func unpack(m stored) (record, error) {
 	return record{Record: r, seq: m.seq, size: len(m.Body) + entryOverhead*(1+len(r.Entries)), at: m.at}, nil
 }
 
-func (p *packed) subject() string { return wire.Ingest + string(p.name) }
+func (p *packed) subject() string { return p.ingest() }
 
 func (p *packed) streamConfig() jetstream.StreamConfig {
 	return jetstream.StreamConfig{Subjects: []string{p.subject()}}
@@ -88,9 +87,10 @@ func (p *packed) replay(m stored) error {
 	}
 	if r.Source.Name != "" {
 		p.advance(r.Source, r.Through)
-	} else {
+	}
+	if isSend(r.Source.Name) {
 		for _, e := range r.Entries {
-			p.rememberSend(e.Msg, e.Pos.Index)
+			p.remember(sendID(e.Msg), e.Pos.Index)
 		}
 	}
 	p.mu.Lock()

@@ -100,6 +100,12 @@ type point struct {
 	self     Point
 	name     message.Point
 	epoch    uint64
+	term     string // see termKey
+	holder   uint64
+	ids      *idTable
+	placed   *jetstream.StreamConfig // as Tend last saw it
+	ousted   atomic.Bool
+	silent   atomic.Int64 // since when the stream has not answered, in Unix nanoseconds
 	limit    atomic.Int64
 	changed  flow.Signal
 	traffic  Traffic
@@ -114,6 +120,7 @@ type point struct {
 	stale      bool // a write failed, so the stream may hold more than is known here
 	removed    bool
 	cursors    map[string]cursor
+	sealed     map[string]uint64 // the epoch of each source that may store no more
 	zones      zones
 	unsavedIDs []knownID
 	doubtful   []message.ID // of a failed write; claimed until a scan shows whether they were stored
@@ -123,6 +130,7 @@ type point struct {
 	untrimmed atomic.Int64 // bytes written since the last trim
 	saving    sync.Mutex   // held across a checkpoint or trim; guards the next group
 	saved     *checkpoint
+	savedAt   uint64 // its sequence, in a cluster
 	trimmed   *checkpoint
 	trimmedAt time.Time
 	first     uint64
@@ -132,34 +140,62 @@ func (p *point) base() *point { return p }
 
 func newEpoch() uint64 { return rand.Uint64()>>16 | 1 }
 
-func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point) (err error) {
-	p.store, p.self, p.name, p.cursors = s, self, spec.Name, map[string]cursor{}
+// shared is set for the one point that all members of a cluster write to.
+func (p *point) shared() bool { return p.name == message.KV && p.store.cluster != nil }
+
+// lasting reports whether the point's messages can outlast this process.
+func (p *point) lasting() bool { return !p.memory || p.store.cluster != nil }
+
+// attach finds or makes the stream, and returns the last checkpoint, or nil.
+func (p *point) attach(ctx context.Context, spec plan.Point) (cp *checkpoint, err error) {
+	s := p.store
 	s.mu.RLock()
-	cp := s.checkpoints.loaded[p.name]
+	cp = s.checkpoints.loaded[p.name]
 	s.mu.RUnlock()
-	config := self.streamConfig()
-	if p.form = (form{spec.Memory, spec.External}); p.memory {
+	if s.cluster != nil {
+		if cp, p.savedAt, err = s.checkpoints.latest(ctx, p.name); err != nil {
+			return nil, err
+		}
+	}
+	config := p.self.streamConfig()
+	if s.place(&config, spec); p.memory {
 		config.Storage = jetstream.MemoryStorage
 	}
-	config.Name, config.Metadata = string(p.name), map[string]string{epochKey: strconv.FormatUint(newEpoch(), 10)}
-	if p.stream, err = s.openStream(ctx, config, cp != nil); err != nil {
+	config.Name, config.AllowDirect, config.Metadata = string(p.name), true, map[string]string{epochKey: strconv.FormatUint(newEpoch(), 10)}
+	if p.stream, err = s.openStream(ctx, config, cp != nil); err == nil && p.isEmptied(cp) {
+		if err = s.finishRemoval(ctx, s.checkpoints, p.name); err == nil {
+			return p.attach(ctx, spec)
+		}
+	}
+	return cp, err
+}
+
+func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point) error {
+	p.store, p.self, p.name, p.form, p.holder = s, self, spec.Name, form{spec.Memory, spec.External}, newEpoch()
+	p.ids, p.cursors, p.sealed = s.idsOf(p.name), map[string]cursor{}, map[string]uint64{}
+	cp, err := p.attach(ctx, spec)
+	if err != nil {
 		return err
 	}
 	info := p.api.CachedInfo()
 	p.epoch, err = strconv.ParseUint(info.Config.Metadata[epochKey], 10, 64)
+	p.term = info.Config.Metadata[termKey]
 	switch {
 	case err != nil || cp != nil && cp.Epoch != p.epoch:
 		return damaged("stream %s is not the one that this bus made", p.name)
 	case cp == nil && info.State.FirstSeq > 1:
 		return damaged("the checkpoint of %s is missing", p.name)
-	case cp == nil:
-		cp = &checkpoint{}
-	case info.State.LastSeq < cp.Last:
+	case cp != nil && info.State.LastSeq < cp.Last:
 		return damaged("stream %s ends at message %d and should reach %d", p.name, info.State.LastSeq, cp.Last)
+	case s.cluster != nil && !p.shared():
+		if err := p.takeOver(ctx, cp); err != nil {
+			return err
+		} else if info.State.LastSeq, err = p.settled(ctx); err != nil {
+			return err
+		}
 	}
-	for name, c := range cp.Cursors {
-		p.advance(message.SourceID{Name: name, Epoch: c.Epoch}, c.Position)
-	}
+	cp = cmp.Or(cp, &checkpoint{Clean: s.cluster != nil})
+	p.advanceTo(cp)
 	from, err := self.load(cp)
 	if err = cmp.Or(err, p.zones.load(cp)); err != nil {
 		return err
@@ -172,6 +208,12 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 		p.unsaved.Store(true)
 	}
 	return nil
+}
+
+func (p *point) advanceTo(cp *checkpoint) {
+	for name, c := range cp.Cursors {
+		p.advance(message.SourceID{Name: name, Epoch: c.Epoch}, c.Position)
+	}
 }
 
 // Traffic implements Point.
@@ -191,53 +233,6 @@ func (p *point) isRemoved() bool {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	return p.removed
-}
-
-// refresh finds out what a failed write stored. writing is held.
-func (p *point) refresh(ctx context.Context) error {
-	if p.removed {
-		return ErrRemoved
-	}
-	if !p.stale {
-		return nil
-	}
-	// The failed write may still be queued. This one, which must be refused, is answered after it.
-	const impossible = 1 << 62
-	var refusal *jetstream.APIError
-	if err := p.put(ctx, p.self.subject(), appendNumber(nil, headerExpected, impossible), nil); !errors.As(err, &refusal) {
-		return fmt.Errorf("reload: %w", err)
-	}
-	state, err := p.info(ctx)
-	if err != nil {
-		return err
-	}
-	if err := p.scanThrough(ctx, state.LastSeq); err != nil {
-		return err
-	}
-	for _, id := range p.doubtful {
-		p.store.ids.unclaim(id)
-	}
-	p.stale, p.doubtful = false, nil
-	p.touch()
-	return nil
-}
-
-func (p *point) scanThrough(ctx context.Context, last uint64) error {
-	err := p.scan(ctx, p.last+1, last, func(m stored) error {
-		err := p.self.replay(m)
-		if err == nil {
-			p.last = m.seq
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if p.last < last { // JetStream answers a failed read as it does the end
-		return damaged("%s cannot be read after message %d of %d", p.name, p.last, last)
-	}
-	defer p.changed.Notify()
-	return p.self.rescanned(ctx)
 }
 
 // touch has the point checkpointed soon.

@@ -13,7 +13,6 @@ import (
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/plan"
-	"github.com/waypost-bus/waypost/bus/wire"
 )
 
 // Queue is a point that clients read, a queue point, a publication point or an
@@ -34,7 +33,6 @@ type Queue struct {
 	entered uint64       // the last sequence that the ledgers know of
 	run     string       // the source of the last message; "" is the front door
 	owed    []storedCopy // what a scan still expects of the last publication
-	batches uint64
 	spec    plan.Point
 }
 
@@ -50,8 +48,6 @@ func (q *Queue) subject() string {
 	}
 	return q.ingest()
 }
-
-func (q *Queue) ingest() string { return wire.Ingest + string(q.name) }
 
 // storedSubject is, or for a topic space starts, the subject that consumers see.
 func (q *Queue) storedSubject() string {

@@ -71,11 +71,10 @@ func (q *Queue) writeCopies(ctx context.Context, from message.SourceID, copies [
 		}
 		acks, batch := n, ""
 		if n >= smallestBatch && size/n <= largestBatched {
-			q.batches++
-			acks, batch = 2, strconv.FormatUint(q.batches, 36)
+			acks, batch = 2, strconv.FormatUint(newEpoch(), 36)
 		}
 		q.enter(last+1, copies[:n])
-		if err := q.publish(ctx, acks, func(w *wire.Writer) { q.sendCopies(w, batch, last, from, copies[:n]) }); err != nil {
+		if _, err := q.publish(ctx, acks, func(w *wire.Writer) { q.sendCopies(w, batch, last, from, copies[:n]) }); err != nil {
 			return err
 		}
 		q.untrimmed.Add(int64(size))
@@ -185,7 +184,9 @@ func (q *Queue) replay(m stored) error {
 		q.cursors[q.run] = c
 	} else {
 		q.run = ""
-		q.rememberSend(m.Message, m.seq+uint64(len(q.owed)))
+	}
+	if isSend(q.run) {
+		q.remember(sendID(m.Message), m.seq+uint64(len(q.owed)))
 	}
 	return nil
 }

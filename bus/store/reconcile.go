@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -22,7 +23,11 @@ func (s *Store) Recover(ctx context.Context) error {
 	if err := each(ctx, append(stored, plan.Point{Name: message.KV}), s.openPoint); err != nil {
 		return err
 	}
-	if err := s.recoverMove(ctx); err != nil {
+	sites, err := s.Shelf.Keys(ctx, moveKey)
+	for _, site := range sites {
+		err = cmp.Or(err, s.recoverMove(ctx, message.PlainName(site)))
+	}
+	if err != nil {
 		return err
 	}
 	return s.Settle(ctx)
@@ -95,7 +100,7 @@ func (s *Store) openPoint(ctx context.Context, spec plan.Point) error {
 	switch kind := spec.Name.Kind(); {
 	case spec.Name == message.KV:
 		p = s.KV
-	case kind == message.MediationPoint && !spec.External:
+	case kind == message.MediationPoint && !spec.External, kind == message.RemotePoint:
 		p = &MediationPoint{}
 	case kind == message.Journal:
 		p = &Journal{}
@@ -103,6 +108,7 @@ func (s *Store) openPoint(ctx context.Context, spec plan.Point) error {
 		p = &Queue{}
 	}
 	if err := p.base().open(ctx, s, p, spec); err != nil {
+		s.forget(p)
 		return fmt.Errorf("%s: %w", spec.Name.Describe(), err)
 	}
 	s.mu.Lock()

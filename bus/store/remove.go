@@ -12,14 +12,17 @@ import (
 )
 
 // unwanted returns the points that must go, if only to come back in another form.
-func (s *Store) unwanted(wanted []plan.Point) (names []message.Point) {
+func (s *Store) unwanted(wanted []plan.Point) []message.Point { return s.unwantedOf(wanted, s.Serves) }
+
+func (s *Store) unwantedOf(wanted []plan.Point, among func(message.Point) bool) (names []message.Point) {
 	forms := map[message.Point]form{message.KV: {}}
 	for _, spec := range wanted {
 		forms[spec.Name] = form{spec.Memory, spec.External}
 	}
 	for _, p := range s.all() {
-		if f, ok := forms[p.base().name]; !ok || f != p.base().form {
-			names = append(names, p.base().name)
+		name := p.base().name
+		if f, ok := forms[name]; (!ok || f != p.base().form) && name.Kind() != message.RemotePoint && among(name) {
+			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
@@ -44,9 +47,6 @@ func (s *Store) removePoint(ctx context.Context, name message.Point) error {
 	if s.Point(name) == nil {
 		return nil
 	}
-	if packed, ok := s.Point(name).(interface{ forget() }); ok {
-		packed.forget()
-	}
 	p := s.Point(name).base()
 	p.writing.Lock()
 	p.removed = true
@@ -56,26 +56,40 @@ func (s *Store) removePoint(ctx context.Context, name message.Point) error {
 	p.saving.Lock()
 	defer p.saving.Unlock()
 	// Marked first, so that a crash here does not look like a lost stream.
-	if err := s.checkpoints.save(ctx, name, &checkpoint{Removed: true}); err != nil {
+	if err := p.saveCheckpoint(ctx, &checkpoint{Removed: true}); err != nil {
 		return err
 	}
 	if err := s.finishRemoval(ctx, s.checkpoints, name); err != nil {
 		return err
 	}
 	// Last, so that a failed removal is tried again.
+	s.forget(p.self)
+	return nil
+}
+
+// forget drops all that the store has in memory of a point.
+func (s *Store) forget(p Point) {
+	if packed, ok := p.(interface{ forget() }); ok {
+		packed.forget()
+	}
+	b := p.base()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.points, name)
-	delete(s.checkpoints.loaded, name)
-	for source := range p.cursors {
-		s.holders[source] = slices.DeleteFunc(s.holders[source], func(h *point) bool { return h == p })
+	if s.points[b.name] == p {
+		delete(s.points, b.name)
+		delete(s.checkpoints.loaded, b.name)
 	}
-	return nil
+	for source := range b.cursors {
+		s.holders[source] = slices.DeleteFunc(s.holders[source], func(h *point) bool { return h == b })
+	}
 }
 
 func (s *Store) finishRemoval(ctx context.Context, c *checkpoints, name message.Point) error {
 	if err := s.js.DeleteStream(ctx, string(name)); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
+		// A stream whose member is down goes without a word.
+		if _, gone := s.js.Stream(ctx, string(name)); !errors.Is(gone, jetstream.ErrStreamNotFound) {
+			return err
+		}
 	}
 	return c.api.Purge(ctx, jetstream.WithPurgeSubject(checkpointPrefix+string(name)))
 }

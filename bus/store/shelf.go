@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,26 +23,49 @@ const (
 type Shelf struct{ *stream }
 
 func openShelf(ctx context.Context, s *Store) (*Shelf, error) {
-	st, err := s.openStream(ctx, jetstream.StreamConfig{Name: shelfStream, Subjects: []string{shelfPrefix + ">"}, MaxMsgsPerSubject: 1}, false)
+	st, err := s.openOwn(ctx, jetstream.StreamConfig{Name: shelfStream, Subjects: []string{shelfPrefix + ">"}, MaxMsgsPerSubject: 1})
 	return &Shelf{st}, err
+}
+
+func compress(value []byte) ([]byte, error) {
+	packed := s2.EncodeBetter(nil, value)
+	if len(packed) > server.MaxPayload {
+		return nil, fmt.Errorf("it is %d MiB when compressed; the limit is %d MiB", len(packed)>>20, server.MaxPayload>>20)
+	}
+	return packed, nil
 }
 
 // Put returns once the value is on disk.
 func (s *Shelf) Put(ctx context.Context, key string, value []byte) error {
-	packed := s2.EncodeBetter(nil, value)
-	if len(packed) > server.MaxPayload {
-		return fmt.Errorf("it is %d MiB when compressed; the limit is %d MiB", len(packed)>>20, server.MaxPayload>>20)
+	packed, err := compress(value)
+	if err != nil {
+		return err
 	}
 	return s.put(ctx, shelfPrefix+key, nil, packed)
 }
 
+// ErrExists means that a key already has a value.
+var ErrExists = errors.New("another member has stored it first")
+
+// Create is Put for a key that must be new.
+func (s *Shelf) Create(ctx context.Context, key string, value []byte) error {
+	packed, err := compress(value)
+	if err == nil {
+		_, err = s.swap(ctx, shelfPrefix+key, 0, packed)
+	}
+	if isConflict(err) {
+		return ErrExists
+	}
+	return err
+}
+
 // Get returns nil if there is no such key.
 func (s *Shelf) Get(ctx context.Context, key string) ([]byte, error) {
-	m, err := s.api.GetLastMsgForSubject(ctx, shelfPrefix+key)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	} else if err != nil {
+	m, err := s.latest(ctx, shelfPrefix+key)
+	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", key, err)
+	} else if m == nil {
+		return nil, nil
 	}
 	value, err := s2.Decode(nil, m.Data)
 	if err != nil {
@@ -72,14 +94,7 @@ func (s *Shelf) GetJSON(ctx context.Context, key string, value any) error {
 
 // Keys returns what follows prefix, which ends in a dot, in each key that has it.
 func (s *Shelf) Keys(ctx context.Context, prefix string) (keys []string, err error) {
-	info, err := s.api.Info(ctx, jetstream.WithSubjectFilter(shelfPrefix+prefix+">"))
-	if err != nil {
-		return nil, err
-	}
-	for subject := range info.State.Subjects {
-		keys = append(keys, strings.TrimPrefix(subject, shelfPrefix+prefix))
-	}
-	return keys, nil
+	return s.subjects(ctx, shelfPrefix+prefix)
 }
 
 // Delete removes a key, if it is there.

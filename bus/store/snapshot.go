@@ -35,15 +35,18 @@ func (s *Store) Snapshot(ctx context.Context) (_ *Snapshot, err error) {
 			return nil, err
 		}
 	}
+	if err := s.KV.CatchUp(ctx); err != nil {
+		return nil, err
+	}
 	snap.KV = s.KV.Copy(s.KV.Names()...)
 	if err := s.Checkpoint(ctx); err != nil { // which stores the ids
 		return nil, err
 	}
-	info, err := s.ids.api.Info(ctx)
+	state, err := s.ids.info(ctx)
 	if err != nil {
 		return nil, err
 	}
-	snap.lastID = info.State.LastSeq
+	snap.lastID = state.LastSeq
 	return snap, nil
 }
 
@@ -144,11 +147,18 @@ func (snap *Snapshot) IDs(ctx context.Context, visit func([]byte) error) error {
 	for seq := uint64(1); seq <= snap.lastID; seq++ {
 		var ids []byte
 		var err error
-		seq, err = snap.store.ids.fetch(ctx, seq, 1, 1, func(m stored) error { ids = bytes.Clone(m.Body); return nil })
+		seq, err = snap.store.ids.fetch(ctx, seq, 1, 1, func(m stored) error {
+			if !strings.HasPrefix(string(m.subject()), siteSubject("@")) { // those of remote points count again at their targets
+				ids = bytes.Clone(m.Body)
+			}
+			return nil
+		})
 		if err != nil || seq == 0 || seq > snap.lastID {
 			return err
 		}
-		if err := visit(ids); err != nil {
+		if len(ids) == 0 {
+			continue
+		} else if err := visit(ids); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,7 +21,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/waypost-bus/waypost/bus/cluster"
+	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/plan"
 	"github.com/waypost-bus/waypost/bus/server"
 	"github.com/waypost-bus/waypost/bus/wire"
 )
@@ -37,6 +41,19 @@ type Store struct {
 	KV    *KV
 	Audit *Audit
 
+	// AwaitRemote has one of RemoteSites served. It is set before any send.
+	AwaitRemote func(context.Context, message.Point) error
+
+	cluster     *cluster.Cluster // nil for a stand-alone bus
+	plan        atomic.Pointer[plan.Plan]
+	routesSince atomic.Int64  // the revision
+	serving     sync.Map      // the sites that are, in a cluster
+	sent        atomic.Uint64 // numbers the front door's sends, in a cluster
+	kept        sync.Map      // the names of this member's remote points
+	remotes     sync.RWMutex  // read while a remote point is written
+	peers       sync.RWMutex  // read during another member's write
+	relay       relay
+
 	server *server.Server
 	log    *slog.Logger
 	conn   *wire.Conn
@@ -46,6 +63,7 @@ type Store struct {
 	sealKey     []byte
 	checkpoints *checkpoints
 	ids         *idTable
+	remoteIDs   *idTable // apart, or a held send would be taken for a repeat of itself
 	acks        *ackWatcher
 	keeper      keeper
 	snapshots   atomic.Int64
@@ -57,9 +75,9 @@ type Store struct {
 	holders map[string][]*point // by source name: the points that may have a cursor for it
 }
 
-// Open connects to the server, and loads what is not particular to one point.
-func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration, log *slog.Logger) (_ *Store, err error) {
-	s := &Store{KV: &KV{}, server: srv, log: log, points: map[message.Point]Point{}, holders: map[string][]*point{}}
+// Open connects to the server, and loads what is not particular to one point. c is nil for a stand-alone bus.
+func Open(ctx context.Context, srv *server.Server, c *cluster.Cluster, duplicateWindow time.Duration, log *slog.Logger) (_ *Store, err error) {
+	s := &Store{KV: &KV{}, cluster: c, server: srv, log: log, points: map[message.Point]Point{}, holders: map[string][]*point{}}
 	defer func() {
 		if err != nil {
 			s.disconnect()
@@ -68,7 +86,7 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 	if s.nc, err = srv.Connect(); err != nil {
 		return nil, err
 	}
-	if s.js, err = jetstream.New(s.nc, jetstream.WithDefaultTimeout(apiTimeout)); err != nil {
+	if s.js, err = jetstream.New(s.nc, jetstream.WithDefaultTimeout(cmp.Or(srv.Dialer().Timeout, apiTimeout))); err != nil {
 		return nil, err
 	}
 	if s.conn, err = srv.Dialer().Connect(ctx, nil); err != nil {
@@ -96,6 +114,15 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 	if err != nil {
 		return nil, err
 	}
+	if s.relay = (relay{store: s, woken: make(chan struct{}, 1), sites: map[string]*relayed{}}); c != nil {
+		s.remoteIDs = s.ids.another()
+		// Each member follows the buckets. It opens other points with their sites.
+		if err := s.openPoint(ctx, plan.Point{Name: message.KV, Copies: s.copies()}); err != nil {
+			return nil, err
+		} else if err := s.servePeers(); err != nil {
+			return nil, err
+		}
+	}
 	s.keeper.start(s)
 	return s, nil
 }
@@ -103,22 +130,45 @@ func Open(ctx context.Context, srv *server.Server, duplicateWindow time.Duration
 // Sealer returns one for a queue with an external mediation.
 func (s *Store) Sealer(queue string) *message.Sealer { return message.NewSealer(s.sealKey, queue) }
 
+// copies is how many replicas the bus's own streams have.
+func (s *Store) copies() int {
+	if s.cluster == nil {
+		return 1
+	}
+	return min(minFailover, len(s.cluster.View().Own.Lists))
+}
+
+// openOwn opens one of the bus's own streams. In a cluster it is read from its leader, who has the latest.
+func (s *Store) openOwn(ctx context.Context, config jetstream.StreamConfig) (*stream, error) {
+	config.Replicas, config.AllowDirect = s.copies(), s.cluster == nil
+	st, err := s.openStream(ctx, config, false)
+	if err != nil {
+		return nil, err
+	}
+	if have := st.api.CachedInfo().Config; have.MaxAge != config.MaxAge || have.Replicas < config.Replicas {
+		if _, err := s.js.UpdateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("open stream %s: %w", config.Name, err)
+		}
+	}
+	st.fromLeader = !config.AllowDirect
+	return st, nil
+}
+
 // openStream returns the stream that config names, creating it if need be.
 func (s *Store) openStream(ctx context.Context, config jetstream.StreamConfig, mustExist bool) (*stream, error) {
-	config.AllowDirect = true
-	api, err := s.js.Stream(ctx, config.Name)
+	st := &stream{name: config.Name, conn: s.conn, js: s.js, replicated: s.cluster != nil}
+	api, err := st.lookUp(ctx)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if mustExist {
 			return nil, damaged("stream %s is missing", config.Name)
 		}
 		api, err = s.js.CreateStream(ctx, config)
-	} else if err == nil && api.CachedInfo().Config.MaxAge != config.MaxAge {
-		api, err = s.js.UpdateStream(ctx, config)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", config.Name, err)
 	}
-	return &stream{name: config.Name, conn: s.conn, js: s.js, api: api}, nil
+	st.api = api
+	return st, nil
 }
 
 func damaged(format string, args ...any) error {
@@ -130,6 +180,12 @@ func (s *Store) Point(name message.Point) Point {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.points[name]
+}
+
+// Full is flow.ErrFull in words.
+func (s *Store) Full(name message.Point) error {
+	spec, _ := s.spec(name)
+	return fmt.Errorf("%s is %w: max_messages is %d", name.Describe(), flow.ErrFull, spec.MaxMessages)
 }
 
 func (s *Store) all() []Point {
@@ -147,14 +203,6 @@ func (s *Store) queues() (queues []*Queue) {
 		}
 	}
 	return queues
-}
-
-// Lease waits until this member may run the flows of a destination, and returns
-// a context that ends when it no longer may. A stand-alone bus holds its data
-// folder's lock, and with it every lease. A lease only chooses the writer; it is
-// compare-and-set that shuts out a former one.
-func (s *Store) Lease(ctx context.Context, _ string) (context.Context, context.CancelFunc) {
-	return context.WithCancel(ctx)
 }
 
 func (s *Store) noteHolder(source string, p *point) {
@@ -225,6 +273,9 @@ func (s *Store) settle(ctx context.Context, p Point) error {
 func (s *Store) Close(ctx context.Context) error {
 	defer s.disconnect()
 	s.keeper.stop()
+	if s.cluster != nil { // whose sites have been closed
+		return nil
+	}
 	errs := []error{s.acks.conn.Flush(ctx)}
 	for _, p := range s.all() {
 		errs = append(errs, p.base().checkpoint(ctx, true))

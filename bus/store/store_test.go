@@ -45,7 +45,7 @@ func startServer(t *testing.T) *server.Server {
 }
 
 func open(t fataler, srv *server.Server) *Store {
-	s, err := Open(context.Background(), srv, time.Minute, slog.Default())
+	s, err := Open(context.Background(), srv, nil, time.Minute, slog.Default())
 	must(t, err)
 	must(t, s.Recover(context.Background()))
 	must(t, s.Reconcile(context.Background(), testPoints))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -9,20 +10,23 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/wire"
 	"github.com/waypost-bus/waypost/sdk/abi"
 )
 
 const (
-	headerExpected      = "Nats-Expected-Last-Sequence"
-	headerBatchID       = "Nats-Batch-Id"
-	headerBatchSequence = "Nats-Batch-Sequence"
-	headerBatchCommit   = "Nats-Batch-Commit"
+	headerExpected          = "Nats-Expected-Last-Sequence"
+	headerExpectedOfSubject = "Nats-Expected-Last-Subject-Sequence"
+	headerBatchID           = "Nats-Batch-Id"
+	headerBatchSequence     = "Nats-Batch-Sequence"
+	headerBatchCommit       = "Nats-Batch-Commit"
 
 	scanBytes = 4 << 20
 )
@@ -35,11 +39,69 @@ type stream struct {
 	api  jetstream.Stream
 	// large is set where messages are often large, and their headers unimportant.
 	large bool
+	// replicated is set in a cluster, where any replica answers a direct get, and may be behind.
+	replicated, fromLeader bool
+	only                   string // the one subject to read, if not all
+}
+
+// ask makes a request that a leader must answer. A cluster is asked again soon,
+// since JetStream is silent while it has none, or lets a follower answer.
+func (s *stream) ask(ctx context.Context, request func(context.Context) (*jetstream.ClusterInfo, error)) error {
+	if !s.replicated {
+		_, err := request(ctx)
+		return err
+	}
+	for started := time.Now(); ; {
+		soon, cancel := context.WithTimeout(ctx, time.Second)
+		group, err := request(soon)
+		if cancel(); err == nil && group != nil && group.Leader == "" || errors.Is(err, context.DeadlineExceeded) {
+			err = errNoLeader
+		}
+		if !errors.Is(err, errNoLeader) || time.Since(started) > 2*time.Second || flow.Sleep(ctx, 20*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
+
+var errNoLeader = fmt.Errorf("its replicas %w, or are choosing a leader", flow.ErrAway)
+
+func (s *stream) lookUp(ctx context.Context) (api jetstream.Stream, err error) {
+	err = s.ask(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+		if api, err = s.js.Stream(ctx, s.name); err != nil {
+			return nil, err
+		}
+		return api.CachedInfo().Cluster, nil
+	})
+	return api, err
+}
+
+// subjects returns what follows a prefix, which ends in a dot, in each subject that has it.
+func (s *stream) subjects(ctx context.Context, prefix string) (rests []string, err error) {
+	api, err := s.lookUp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	info, err := api.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
+	if err != nil {
+		return nil, err
+	}
+	for subject := range info.State.Subjects {
+		rests = append(rests, strings.TrimPrefix(subject, prefix))
+	}
+	return rests, nil
+}
+
+// latest returns nil if a subject has no message.
+func (s *stream) latest(ctx context.Context, subject string) (m *jetstream.RawStreamMsg, err error) {
+	if m, err = s.api.GetLastMsgForSubject(ctx, subject); errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return m, err
 }
 
 // info leaves api alone, whose cached copy is not safe for concurrent use.
 func (s *stream) info(ctx context.Context) (jetstream.StreamState, error) {
-	api, err := s.js.Stream(ctx, s.name)
+	api, err := s.lookUp(ctx)
 	if err != nil {
 		return jetstream.StreamState{}, fmt.Errorf("look up %s: %w", s.name, err)
 	}
@@ -70,16 +132,18 @@ func (s stored) subject() []byte {
 // fetch gives visit up to count messages from seq on, stopping after about
 // maxBytes. It returns the last sequence seen, or 0 if there was none.
 func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, visit func(stored) error) (last uint64, err error) {
-	if s.large {
+	if s.large || s.fromLeader {
 		return s.fetchLarge(ctx, seq, count, maxBytes, visit)
 	}
-	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"next_by_subj":">"}`, max(seq, 1), count, maxBytes)
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d,"next_by_subj":%q}`, max(seq, 1), count, maxBytes, cmp.Or(s.only, ">"))
 	var failure error
 	err = s.conn.Request(ctx, func(w *wire.Writer) {
 		w.Publish("$JS.API.DIRECT.GET."+s.name, w.Reply, request)
 	}, func(m *wire.Msg) bool {
 		if len(m.Status) > 0 {
-			failure = endStatus(m.Status)
+			if !s.replicated {
+				failure = endStatus(m.Status)
+			}
 			return true
 		}
 		text, _ := m.Header.Lookup("Nats-Sequence")
@@ -89,6 +153,8 @@ func (s *stream) fetch(ctx context.Context, seq uint64, count, maxBytes int, vis
 	})
 	if err = errors.Join(err, failure); err != nil {
 		return 0, fmt.Errorf("read %s: %w", s.name, err)
+	} else if last == 0 && s.replicated {
+		return s.fetchLarge(ctx, seq, 1, maxBytes, visit)
 	}
 	return last, nil
 }
@@ -101,7 +167,7 @@ func (s *stream) fetchLarge(ctx context.Context, seq uint64, count, maxBytes int
 		var got stored
 		var failure error
 		err := s.conn.Request(ctx, func(w *wire.Writer) {
-			w.Publish("$JS.API.STREAM.MSG.GET."+s.name, w.Reply, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":">"}`, max(seq, 1)))
+			w.Publish("$JS.API.STREAM.MSG.GET."+s.name, w.Reply, fmt.Appendf(nil, `{"seq":%d,"next_by_subj":%q}`, max(seq, 1), cmp.Or(s.only, ">")))
 		}, func(m *wire.Msg) bool {
 			got, failure = parseGet(m.Body)
 			return true
@@ -129,8 +195,10 @@ func parseGet(response []byte) (got stored, err error) {
 	var r struct {
 		Error   *jetstream.APIError
 		Message struct {
-			Seq  uint64
-			Time time.Time
+			Seq     uint64
+			Time    time.Time
+			Subject string
+			Hdrs    []byte
 		}
 	}
 	if err := json.Unmarshal(response, &r); err != nil {
@@ -139,6 +207,7 @@ func parseGet(response []byte) (got stored, err error) {
 		return got, r.Error
 	}
 	got.seq, got.at = r.Message.Seq, r.Message.Time
+	got.Header = abi.Append(wire.HeaderOf(r.Message.Hdrs), "Nats-Subject", r.Message.Subject)
 	got.Body, err = base64.StdEncoding.AppendDecode(nil, data)
 	return got, err
 }
@@ -166,31 +235,49 @@ func (s *stream) scan(ctx context.Context, seq, last uint64, visit func(stored) 
 }
 
 // publish sends messages that ask for this many acks, and returns the first refusal.
-func (s *stream) publish(ctx context.Context, acks int, send func(*wire.Writer)) error {
+func (s *stream) publish(ctx context.Context, acks int, send func(*wire.Writer)) (seq uint64, _ error) {
 	var failure error
 	err := s.conn.Request(ctx, send, func(m *wire.Msg) bool {
-		var ack struct{ Error *jetstream.APIError }
+		var ack struct {
+			Error *jetstream.APIError
+			Seq   uint64
+		}
 		switch {
 		case len(m.Status) > 0:
-			failure = fmt.Errorf("status %s", m.Status)
+			failure = fmt.Errorf("it %w (status %s)", flow.ErrAway, m.Status)
 		case len(m.Body) == 0: // a batch's first message was staged
 		case json.Unmarshal(m.Body, &ack) != nil:
 			failure = fmt.Errorf("bad ack %.80q", m.Body)
 		case ack.Error != nil:
 			failure = ack.Error
 		}
-		acks--
+		acks, seq = acks-1, ack.Seq
 		return acks == 0 || failure != nil
 	})
 	if err = errors.Join(err, failure); err != nil {
-		return fmt.Errorf("write %s: %w", s.name, err)
+		return 0, fmt.Errorf("write %s: %w", s.name, err)
 	}
-	return nil
+	return seq, nil
+}
+
+// swap stores a subject's next message, unless that subject has had one since seq.
+func (s *stream) swap(ctx context.Context, subject string, seq uint64, body []byte) (uint64, error) {
+	return s.publish(ctx, 1, func(w *wire.Writer) {
+		w.Publish(subject, w.Reply, body, appendNumber(nil, headerExpectedOfSubject, seq))
+	})
+}
+
+// isConflict reports whether a write was refused because another had come first.
+func isConflict(err error) bool {
+	const wrongLast, inFlight = jetstream.JSErrCodeStreamWrongLastSequence, 10164
+	refusal := &jetstream.APIError{}
+	return errors.As(err, &refusal) && (refusal.ErrorCode == wrongLast || refusal.ErrorCode == inFlight)
 }
 
 // put stores one message.
 func (s *stream) put(ctx context.Context, subject string, header message.Header, body []byte) error {
-	return s.publish(ctx, 1, func(w *wire.Writer) { w.Publish(subject, w.Reply, body, header) })
+	_, err := s.publish(ctx, 1, func(w *wire.Writer) { w.Publish(subject, w.Reply, body, header) })
+	return err
 }
 
 func appendNumber(h message.Header, name string, n uint64) message.Header {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -13,11 +12,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/message"
 )
 
-const moveKey = "move"
-
-// moveSource is the source of every move. One runs at a time, and numbers its
-// entries from the furthest cursor.
-var moveSource = message.SourceID{Name: "operator", Epoch: 1}
+const moveKey = "move."
 
 // Take says which messages leave a point by an operator's hand.
 type Take struct {
@@ -51,24 +46,33 @@ func (t *taking) keep(want func(message.Entry) bool) {
 // move is written before any entry is. Whatever happens next, the cursor then
 // says which entries have arrived: those leave the source, and the rest stay.
 type move struct {
-	From         message.Point `json:"from"`
-	Epoch        uint64        `json:"epoch"`
-	Subscription string        `json:"subscription,omitempty"`
-	After        uint64        `json:"after"`   // the cursor before it
-	Indexes      []uint64      `json:"indexes"` // at From, in the order of moving
+	From         message.Point   `json:"from"`
+	Epoch        uint64          `json:"epoch"`
+	Subscription string          `json:"subscription,omitempty"`
+	Number       uint64          `json:"number"` // the epoch of its own source
+	Targets      []message.Point `json:"targets"`
+	Indexes      []uint64        `json:"indexes"` // at From, in the order of moving
+}
+
+func (m move) source() message.SourceID {
+	return message.SourceID{Name: "operator." + string(m.From), Epoch: m.Number}
+}
+
+func (s *Store) saveMove(ctx context.Context, site string, m move) error {
+	return s.Shelf.PutJSON(ctx, moveKey+message.StreamName(site), m)
 }
 
 // Take moves or discards messages, each exactly once. The flows out of a
 // mediation point or journal must be stopped. Once it has begun, it gives up only
-// when ctx ends, which must mean that the bus stops.
+// when ctx ends, after which the point must be opened afresh.
 func (s *Store) Take(ctx context.Context, take Take) (Taken, error) {
 	s.moving.Lock()
 	defer s.moving.Unlock()
 	p, t := s.Point(take.From), &taking{Take: take, Taken: Taken{Left: map[string]int{}}}
-	m := move{From: t.From, Epoch: p.base().epoch, Subscription: t.Subscription}
+	m := move{From: t.From, Epoch: p.base().epoch, Subscription: t.Subscription, Number: newEpoch()}
 	var err error
 	if _, isQueue := p.(*Queue); !isQueue {
-		err = s.settle(ctx, p)
+		err = s.settleAnywhere(ctx, p)
 	}
 	if err == nil {
 		err = p.claim(ctx, t)
@@ -93,30 +97,35 @@ func (s *Store) Take(ctx context.Context, take Take) (Taken, error) {
 		if err == nil {
 			err = p.unclaim(ctx, t)
 		}
+		if err == nil && len(m.Targets) > 0 { // so that its next holder need not ask them
+			err = s.saveMove(ctx, m.From.Site(), move{})
+		}
 		return err
 	})
 	return t.Taken, cmp.Or(err, ctx.Err())
 }
 
 func (s *Store) transfer(ctx context.Context, m *move, entries []message.Entry) error {
-	cursor, err := s.cursor(ctx, moveSource)
-	if m.After = cursor.Index; err != nil {
-		m.Indexes = nil
-		return err
+	var targets []message.Point
+	for i, e := range entries {
+		if entries[i].Pos = (message.Position{Index: uint64(i + 1)}); slices.Contains(targets, e.To) {
+			continue
+		} else if targets = append(targets, e.To); !s.Reachable(e.To) {
+			return away(e.To)
+		}
 	}
-	if err := s.Shelf.PutJSON(ctx, moveKey, m); err != nil {
+	m.Targets = targets
+	if err := s.saveMove(ctx, m.From.Site(), *m); err != nil {
 		return err
-	}
-	for i := range entries {
-		entries[i].Pos = message.Position{Index: m.After + 1 + uint64(i)}
 	}
 	for len(entries) > 0 {
 		to, n := entries[0].To, 1
 		for n < len(entries) && entries[n].To == to {
 			n++
 		}
-		if cursor, err = s.Point(to).Append(ctx, moveSource, entries[:n]); errors.Is(err, flow.ErrFull) {
-			return fmt.Errorf("%s is %w: max_messages is %d", to.Describe(), err, s.Point(to).Limit())
+		cursor, err := s.Target(to).Append(ctx, m.source(), entries[:n])
+		if errors.Is(err, flow.ErrFull) {
+			return s.Full(to)
 		} else if err != nil {
 			return err
 		}
@@ -125,9 +134,32 @@ func (s *Store) transfer(ctx context.Context, m *move, entries []message.Entry) 
 	return nil
 }
 
+// arrived also makes the targets refuse any of the move that is still on its way.
 func (s *Store) arrived(ctx context.Context, m move) (int, error) {
-	cursor, err := s.cursor(ctx, moveSource)
-	return min(len(m.Indexes), int(max(cursor.Index, m.After)-m.After)), err
+	cursor, err := s.furthest(ctx, m.source(), true, m.Targets...)
+	return min(len(m.Indexes), int(cursor.Index)), err
+}
+
+// settleAnywhere is settle for a point whose targets may be with other members.
+func (s *Store) settleAnywhere(ctx context.Context, p Point) error {
+	if err := s.settle(ctx, p); err != nil || s.cluster == nil {
+		return err
+	}
+	for _, source := range p.sources() {
+		to := p.base().name.Target()
+		if lane, ok := source.(*Lane); ok && lane.Depth() > 0 && lane.To != message.KV {
+			to = lane.To
+		} else if to == p.base().name {
+			continue
+		}
+		// What a target took as it went down cannot be known until it is back.
+		if cursor, err := s.furthest(ctx, source.ID(), false, to); err == nil {
+			source.Release(cursor)
+		} else if !s.stranded(to) {
+			return err
+		}
+	}
+	return nil
 }
 
 // drop takes the first n of a move from its source, and records that.
@@ -144,18 +176,21 @@ func (s *Store) drop(ctx context.Context, m move, n int) error {
 	return p.checkpoint(ctx, false)
 }
 
-// recoverMove finishes the last move. If that was done, it changes nothing.
-func (s *Store) recoverMove(ctx context.Context) error {
+// recoverMove finishes a site's last move.
+func (s *Store) recoverMove(ctx context.Context, site string) error {
 	var m move
-	if err := s.Shelf.GetJSON(ctx, moveKey, &m); err != nil {
+	if err := s.Shelf.GetJSON(ctx, moveKey+message.StreamName(site), &m); err != nil {
 		return err
 	}
 	if p := s.Point(m.From); p == nil || p.base().epoch != m.Epoch {
 		return nil
 	}
 	n, err := s.arrived(ctx, m)
+	if err == nil {
+		err = s.drop(ctx, m, n)
+	}
 	if err != nil {
 		return err
 	}
-	return s.drop(ctx, m, n)
+	return s.saveMove(ctx, site, move{})
 }

@@ -39,11 +39,11 @@ func (q *Queue) trim(ctx context.Context, cp *checkpoint) error {
 		}
 	}
 	if worth > 0 {
-		info, err := q.api.Info(ctx)
+		s, err := q.info(ctx)
 		if err != nil {
 			return err
 		}
-		if s := info.State; floor <= s.FirstSeq || s.Bytes/max(s.Msgs, 1)*(floor-s.FirstSeq) < worth {
+		if floor <= s.FirstSeq || s.Bytes/max(s.Msgs, 1)*(floor-s.FirstSeq) < worth {
 			return nil
 		}
 	}

@@ -40,7 +40,8 @@ var ErrLost = errors.New("the connection to the embedded server was lost")
 type Dialer struct {
 	Dial    func() (net.Conn, error)
 	Token   string
-	Account string // "" is the bus's own
+	Timeout time.Duration // of a request, if not the default
+	Account string        // "" is the bus's own
 	Log     *slog.Logger
 }
 

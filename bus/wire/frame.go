@@ -145,6 +145,12 @@ func (f *frameReader) payload(n int) ([]byte, error) {
 	return b, err
 }
 
+// HeaderOf reads a whole header block.
+func HeaderOf(block []byte) message.Header {
+	_, header := splitHeader(block)
+	return header
+}
+
 // splitHeader takes off the first line and the closing empty one. The server
 // does not check a client's header block, so this may be anything.
 func splitHeader(block []byte) (status []byte, header message.Header) {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (c *Conn) request(ctx context.Context, id uint64, send func(*Writer), handl
 	if err := c.Send(func(w *Writer) { w.Reply = c.replySubject(id); send(w) }); err != nil {
 		return err
 	}
-	timer := time.NewTimer(requestTimeout)
+	timer := time.NewTimer(cmp.Or(c.dialer.Timeout, requestTimeout))
 	defer timer.Stop()
 	select {
 	case err := <-r.done:

@@ -61,8 +61,6 @@ func flagsFirst(app *cli.App, args []string) ([]string, error) {
 		}
 		flag, value, inline := findFlag(append(slices.Clip(command.Flags), cli.HelpFlag), arg)
 		switch {
-		case flag == nil && strings.HasPrefix(arg, "--member"):
-			return nil, usagef(command, "%s is not supported by this release", arg)
 		case flag == nil:
 			return nil, usagef(command, "unknown flag %s; an argument that starts with a dash goes after --", arg)
 		case flag == cli.HelpFlag:

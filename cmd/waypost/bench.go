@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	goruntime "runtime"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -24,6 +25,7 @@ func benchCommand() *cli.Command {
 			&cli.IntFlag{Name: "messages", Aliases: []string{"n"}, Usage: "send `N` messages in each round", DefaultText: "500,000, or 512 MiB of large ones"},
 			&cli.IntFlag{Name: "rounds", Value: 3, Usage: "report the median of `N` rounds"},
 			&cli.StringFlag{Name: "only", Usage: "run only the systems whose name holds `TEXT`"},
+			&cli.BoolFlag{Name: "cluster", Usage: "measure three members, beside the loop on three replicas"},
 			&cli.StringFlag{Name: "dir", Usage: "store under `DIR`, on the disk to measure", DefaultText: "the user's cache folder"},
 			&cli.StringFlag{Name: "cpu-profile", Usage: "write a Go CPU profile of the last bus to `FILE`"},
 			jsonFlag("print one JSON object"),
@@ -48,7 +50,7 @@ func runBench(c *cli.Context) error {
 		return err
 	}
 	report, err := bench.Run(c.Context, bench.Options{
-		Binary: self, Dir: c.String("dir"), Cache: userCache(), Only: c.String("only"), Profile: c.String("cpu-profile"),
+		Binary: self, Dir: c.String("dir"), Cache: userCache(), Only: c.String("only"), Cluster: c.Bool("cluster"), Profile: c.String("cpu-profile"),
 		Size: int(size), Messages: c.Int("messages"), Rounds: c.Int("rounds"), Progress: os.Stderr,
 	})
 	if err != nil {
@@ -68,6 +70,13 @@ func printBench(out io.Writer, r bench.Report) error {
 	for _, s := range r.Systems {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", s.Name, humanize.Comma(int64(s.Rate)), ms(s.Median), ms(s.P99))
 	}
+	heading := "\nSYSTEM\tCPU/MESSAGE\tBUSIEST MEMBER\n"
+	for _, s := range r.Systems {
+		if s.CPU > 0 {
+			fmt.Fprintf(w, "%s%s\t%.1f µs\t%.1f µs\n", heading, s.Name, s.CPU.Seconds()*1e6, s.Busiest.Seconds()*1e6)
+			heading = ""
+		}
+	}
 	fmt.Fprintln(w)
 	for _, ratio := range r.Ratios {
 		fmt.Fprintf(w, "%s  ÷  %s\t%.2f×\n", ratio.Of, ratio.To, ratio.Ratio)
@@ -79,13 +88,13 @@ func printBench(out io.Writer, r bench.Report) error {
 func benchLoopCommand() *cli.Command {
 	return &cli.Command{
 		Name: bench.LoopCommand, Hidden: true, ArgsUsage: "DIR",
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "fsync"}},
+		Flags: []cli.Flag{&cli.BoolFlag{Name: "fsync"}, &cli.StringFlag{Name: "routes"}, &cli.IntFlag{Name: "member"}},
 		Action: func(c *cli.Context) error {
 			if err := wantArgs(c, 1, 1); err != nil {
 				return err
 			}
 			defer goruntime.KeepAlive(ballast())
-			return bench.ServeLoop(c.Context, c.Args().First(), c.Bool("fsync"), os.Stdout)
+			return bench.Loop{Dir: c.Args().First(), Fsync: c.Bool("fsync"), Routes: strings.Fields(c.String("routes")), Member: c.Int("member")}.Serve(c.Context, os.Stdout)
 		},
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,19 +27,20 @@ func selectionFlags(more ...cli.Flag) []cli.Flag {
 	return serverFlags(append([]cli.Flag{
 		&cli.StringFlag{Name: "id", Usage: "the message whose Bus-Id is `ID`"},
 		&cli.StringFlag{Name: "selector", Usage: "the messages whose headers match `SELECTOR`"},
-		&cli.StringFlag{Name: "point", Usage: "the `KIND` of point: queue, mediation or journal", DefaultText: "queue"},
+		&cli.StringFlag{Name: "point", Usage: "the `KIND` of point: queue, mediation, journal or remote", DefaultText: "queue"},
+		&cli.StringFlag{Name: "member", Usage: "only the partition or remote point at member `NAME`", DefaultText: "each in turn"},
 		&cli.StringFlag{Name: "subscription", Usage: "at a topic space, only what waits for subscription `NAME`"},
 	}, more...)...)
 }
 
 func selectionOf(c *cli.Context) (admin.Selection, error) {
-	for _, name := range []string{"id", "selector", "subscription"} {
+	for _, name := range []string{"id", "selector", "subscription", "member"} {
 		if c.IsSet(name) && strings.TrimSpace(c.String(name)) == "" { // as from an unset shell variable
 			return admin.Selection{}, usagef(c.Command, "--%s is empty", name)
 		}
 	}
 	return admin.Selection{
-		Destination: c.Args().First(), Point: c.String("point"), Subscription: c.String("subscription"),
+		Destination: c.Args().First(), Point: c.String("point"), Member: c.String("member"), Subscription: c.String("subscription"),
 		ID: c.String("id"), Selector: c.String("selector"),
 	}, nil
 }
@@ -77,7 +79,9 @@ func browse(c *cli.Context, nc *nats.Conn) (err error) {
 	if !c.IsSet("count") && !c.Bool("all") && !asJSON {
 		left = tableRows
 	}
-	if _, err := fmt.Sscanf(c.String("after"), "%d.%d", &req.After.Seq, &req.After.Index); err != nil && c.IsSet("after") {
+	var position string
+	position, req.After.At, _ = strings.Cut(c.String("after"), "@")
+	if _, err := fmt.Sscanf(position, "%d.%d", &req.After.Seq, &req.After.Index); err != nil && c.IsSet("after") {
 		return usagef(c.Command, "--after needs the cursor that browse printed")
 	}
 	if !asJSON {
@@ -101,7 +105,11 @@ func browse(c *cli.Context, nc *nats.Conn) (err error) {
 		}
 		found, left, req.After = found+len(page.Messages), left-len(page.Messages), page.Next
 		if page.More && left == 0 {
-			fmt.Fprintf(os.Stderr, "%s not looked at: go on with --after %d.%d, or use --all\n", messages(page.Unseen), page.Next.Seq, page.Next.Index)
+			cursor, rest := fmt.Sprintf("%d.%d", page.Next.Seq, page.Next.Index), messages(page.Unseen)
+			if strings.ContainsAny(page.Next.At, "+,") { // one point of several
+				cursor, rest = cursor+"@"+page.Next.At, "more"
+			}
+			fmt.Fprintf(os.Stderr, "%s not looked at: go on with --after %s, or use --all\n", rest, cursor)
 		}
 		if !page.More || left == 0 {
 			break
@@ -131,7 +139,7 @@ func elsewhere(c *cli.Context, nc *nats.Conn) (hint string) {
 	}
 	for _, p := range status.Destinations[0].Points {
 		if (p.Consumer == "" || p.Kind == message.MediationPoint.String()) && p.Depth > 0 {
-			hint += fmt.Sprintf("; --point %s has %s", p.Kind, messages(p.Depth))
+			hint += fmt.Sprintf("; --point %s has %s%s", p.Kind, messages(p.Depth), at(cmp.Or(p.Partition, p.Member)))
 		}
 	}
 	return hint
@@ -159,6 +167,13 @@ func printPage(out *bufio.Writer, page []admin.Message, asJSON, first bool) erro
 		fmt.Fprintf(out, row, h.Get(message.HeaderID), m.State, age(time.Since(m.Since)), m.Size, whose(m.Place)+text)
 	}
 	return out.Flush()
+}
+
+func at(member string) string {
+	if member == "" {
+		return ""
+	}
+	return " at " + member
 }
 
 func whose(p admin.Place) string {
@@ -192,7 +207,7 @@ func locateCommand() *cli.Command {
 				if m.State == store.Locked {
 					note += "delivered, and not yet acked"
 				}
-				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", m.Destination, m.Point, m.State, age(time.Since(m.Since)), note)
+				fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", m.Destination, m.Point+at(m.Member), m.State, age(time.Since(m.Since)), note)
 			}
 			if c.Bool("json") {
 				return err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,18 +74,19 @@ func findBus(c *cli.Context, s *client.Server) error {
 	if err == nil {
 		bus, err = file.Listen()
 	}
+	addresses := bus.Addresses()
 	switch {
-	case s.URL != "" && isOwn(s.URL, bus.Listen):
+	case s.URL != "" && slices.ContainsFunc(addresses, func(listen string) bool { return isOwn(s.URL, listen) }):
 		s.Own = bus.TLS.Cert
 	case s.URL != "":
 	case err != nil && file.Name != "" && c.Command.Name != "apply":
 		return fmt.Errorf("%w\nso it does not say where the bus listens: put it right, or name the bus with --server", err)
 	case err != nil:
 		return err
-	case strings.HasSuffix(bus.Listen, ":0"):
+	case slices.ContainsFunc(addresses, func(listen string) bool { return strings.HasSuffix(listen, ":0") }):
 		return fmt.Errorf("%s lets the bus pick its port: give the URL from its `waypost ready` line with --server or WAYPOST_URL", file.Name)
 	default:
-		s.URL, s.Own = bus.Listen, bus.TLS.Cert
+		s.URL, s.Own = strings.Join(addresses, ","), bus.TLS.Cert
 	}
 	return nil
 }

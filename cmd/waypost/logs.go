@@ -52,6 +52,9 @@ func logs(c *cli.Context, nc *nats.Conn) (err error) {
 
 func logText(l logbook.Line) string {
 	words := []string{l.Time.Local().Format(time.DateTime + ".000"), fmt.Sprintf("%-5s", l.Level)}
+	if l.Member != "" {
+		words = append(words, "["+l.Member+"]")
+	}
 	if l.Handler != "" {
 		words = append(words, l.Handler+":")
 	}

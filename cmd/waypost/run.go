@@ -25,6 +25,7 @@ func runCommand() *cli.Command {
 		Name: "run", Usage: "run the bus until SIGTERM or Ctrl-C",
 		Flags: []cli.Flag{
 			configFlag(),
+			&cli.StringFlag{Name: "member", EnvVars: []string{"WAYPOST_MEMBER"}, Usage: "run as the member `NAME` of a cluster"},
 			&cli.BoolFlag{Name: "watch", Usage: "rebuild and deploy whenever the file or a handler is saved"},
 			&cli.BoolFlag{Name: "apply", Usage: "make the bus equal to the file, not just take what has changed in it"},
 			discardFlag(),
@@ -50,7 +51,7 @@ func run(c *cli.Context) error {
 	}
 	defer goruntime.KeepAlive(ballast())
 	b, err := bus.Start(c.Context, file, bus.Options{
-		Log: log, Cache: os.Getenv(cacheVariable), Watch: c.Bool("watch"), Exits: true,
+		Log: log, Member: c.String("member"), Cache: os.Getenv(cacheVariable), Watch: c.Bool("watch"), Exits: true,
 		Start: admin.Start{Discard: c.Bool("discard"), Whole: c.Bool("apply")},
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/nats-io/nats.go"
 
 	"github.com/urfave/cli/v2"
@@ -60,6 +61,7 @@ func printStatus(out io.Writer, s admin.Status) error {
 			if p.Kind == message.PublicationPoint.String() && p.Consumer != "" {
 				p.Kind = "subscription " + message.PlainName(p.Consumer)
 			}
+			p.Kind += at(p.Member)
 			oldest := "-"
 			if p.Depth > 0 {
 				oldest = age(time.Duration(p.Oldest * float64(time.Second)))
@@ -74,7 +76,18 @@ func printStatus(out io.Writer, s admin.Status) error {
 			heading = ""
 		}
 	}
-	fmt.Fprintf(w, "\nBus %s runs revision %d, and started %s ago.\n", s.Bus, s.Revision, age(time.Since(s.Started)))
+	heading = "\nMEMBER\tSTATE\tCLIENTS\tREVISION\tRUNS\n"
+	for _, m := range s.Members {
+		if m.State == admin.MemberUnlisted {
+			m.State += fmt.Sprintf(", and alone stores %s", english.Plural(m.Sole, "point", ""))
+		}
+		if m.Short > 0 {
+			m.State += fmt.Sprintf(", with %s short of a replica", english.Plural(m.Short, "stream", ""))
+		}
+		fmt.Fprintf(w, "%s%s\t%s\t%s\t%d\t%d\n", heading, m.Name, m.State, cmp.Or(m.URL, "-"), m.Revision, m.Sites)
+		heading = ""
+	}
+	fmt.Fprintf(w, "\nBus %s runs revision %d, and started%s %s ago.\n", s.Bus, s.Revision, at(s.Member), age(time.Since(s.Started)))
 	if s.Refused > 0 {
 		fmt.Fprintf(w, "Sends refused: %d, of which %d asked for no ack.\n", s.Refused, s.Unanswered)
 	}

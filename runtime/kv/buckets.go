@@ -188,6 +188,13 @@ func (b *Buckets) Apply(writes abi.Fields) error {
 	})
 }
 
+// Replace makes the keys those of other, which must not be used again.
+func (b *Buckets) Replace(other *Buckets) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.buckets = other.buckets
+}
+
 // Put is Apply for writes that are not packed.
 func (b *Buckets) Put(writes []Write) {
 	for chunk := range Chunks(slices.Values(writes), MaxValue) {

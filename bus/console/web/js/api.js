@@ -1,17 +1,18 @@
 // The bus's operations. Their shapes are those of package admin.
 
 /**
- * @typedef {{kind: string, consumer?: string, depth: number, locked: number, entered: number, deliveries?: {failed: number}, oldest_seconds: number,
+ * @typedef {{kind: string, member?: string, partition?: string, consumer?: string, depth: number, locked: number, entered: number, deliveries?: {failed: number}, oldest_seconds: number,
  *   in_per_second: number, out_per_second: number, state: string, blocker?: string}} Point
  * @typedef {{name: string, kind: string, roles?: string[], target?: string, mediation?: string, external_mediation?: boolean, handlers?: string[], paused?: boolean,
  *   exception?: string, forward_path?: string[], routes?: {to: string, count: number}[],
  *   counts?: Record<string, number>, points: Point[]}} Destination
  * @typedef {{name: string, module?: string, stock?: string, hook?: boolean, digest?: string, outcomes: Record<string, number>, mean_seconds: number,
  *   instances: number, memory_bytes: number}} Handler
- * @typedef {{bus: string, user?: string, admin: boolean, version: string, revision: number, started: string, refused: number,
+ * @typedef {{name: string, state: string, url?: string, console?: string, version?: string, revision?: number, sites: number, short_of_replicas: number}} Member
+ * @typedef {{bus: string, member?: string, members?: Member[], user?: string, admin: boolean, version: string, revision: number, started: string, refused: number,
  *   destinations: Destination[], handlers?: Handler[], mediations?: string[]}} Status
- * @typedef {{destination: string, point?: string, subscription?: string, id?: string, selector?: string}} Selection
- * @typedef {{destination: string, point: string, state: string, since: string, subscriptions?: string[],
+ * @typedef {{destination: string, point?: string, member?: string, subscription?: string, id?: string, selector?: string}} Selection
+ * @typedef {{destination: string, point: string, member?: string, state: string, since: string, subscriptions?: string[],
  *   bound_for?: string, header: string, body: string | null, size: number}} Message
  * @typedef {{nodes: Node[], update: (status: Status) => void | Promise<void>}} Page
  */

@@ -61,22 +61,24 @@ async function pause(d) {
 /** @param {Destination} d */
 function points(d) {
   if (d.points.length === 0) return panel(false, empty("Nothing is stored here", "Messages go straight on along their forward paths."));
-  return panel(false, table(["Point", "#Depth", "#Locked", "#Oldest", "#In", "#Out", "State"], d.points.slice(0, 200).map((p) => [
-    h("td.nowrap", {}, pointName(p)), count(p.depth), p.consumer ? count(p.locked) : "–", p.depth ? duration(p.oldest_seconds) : "–", rate(p.in_per_second), rate(p.out_per_second),
+  const placed = d.points.some((p) => p.member || p.state === "unavailable");
+  return panel(false, table(["Point", ...(placed ? ["Served by"] : []), "#Depth", "#Locked", "#Oldest", "#In", "#Out", "State"], d.points.slice(0, 200).map((p) => [
+    h("td.nowrap", {}, pointName(p)), ...(placed ? [p.member ?? "–"] : []), count(p.depth), p.consumer ? count(p.locked) : "–", p.depth ? duration(p.oldest_seconds) : "–", rate(p.in_per_second), rate(p.out_per_second),
     h("td.wrap", {}, badge(stateOf(p)), p.blocker && h("span.soft", {}, ` ${p.blocker}`)),
   ])));
 }
 
-/** @param {{kind: string, consumer?: string, depth: number[], in: number[], out: number[]}[]} all */
+/** @param {{kind: string, consumer?: string, partition?: string, depth: number[], in: number[], out: number[]}[]} all */
 function trends(all) {
   const points = all.filter((t) => t.kind !== "journal" || t.depth.some((n) => n > 0)), ends = all.filter((t) => t.consumer && t.kind !== "mediation");
-  const first = all[0]?.kind === "mediation" ? all[0] : undefined;
+  const entrances = all.filter((t) => t.kind === all[0].kind), mediated = all[0]?.kind === "mediation";
+  const at = (/** @type {{partition?: string}} */ t) => (t.partition ? ` at ${t.partition}` : "");
   return all.length > 0 && [
     h("section.panel", {}, chart("Messages waiting", points.map((t) => ({ name: pointName(t), values: t.depth })))),
     h("section.panel", {}, chart("Messages a second", [
-      ...(first || all.length === 1 ? [{ name: "in", values: all[0].in }] : []),
-      ...(first ? [{ name: "mediated", values: first.out }] : []),
-      ...ends.map((t) => ({ name: t.kind === "queue" ? "out" : `out to ${pointName(t)}`, values: t.out })),
+      ...(all[0].kind !== "publication" || all.length === 1 ? entrances.map((t) => ({ name: `in${at(t)}`, values: t.in })) : []),
+      ...(mediated ? entrances.map((t) => ({ name: `mediated${at(t)}`, values: t.out })) : []),
+      ...ends.map((t) => ({ name: t.kind === "queue" ? `out${at(t)}` : `out to ${pointName(t)}`, values: t.out })),
     ])),
   ];
 }

@@ -28,11 +28,14 @@ export const age = (time) => duration(Math.max(0.001, (Date.now() - Date.parse(t
 /** @param {string} time */
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
-/** @param {{kind: string, consumer?: string}} p */
+/** A point is named by its member only where there may be several. @param {{kind: string, consumer?: string, member?: string, partition?: string}} p */
 export function pointName(p) {
   if (p.kind === "publication" && p.consumer) return p.consumer.replaceAll("~", ".");
-  return p.kind === "journal" ? "journal" : `${p.kind} point`;
+  return (p.kind === "journal" ? "journal" : `${p.kind} point`) + (placeOf(p) && ` at ${placeOf(p)}`);
 }
+
+/** @param {{kind: string, member?: string, partition?: string}} p */
+export const placeOf = (p) => (p.kind === "remote" ? p.member : p.partition) ?? "";
 
 /** @param {string | null} base64 @param {boolean} cut whether it may end inside a character @returns {string | null} null if it is not text */
 export function textOf(base64, cut = false) {

@@ -68,7 +68,7 @@ function card(d, isException) {
         h("span", {}, pointName(p)), h("b", { title: "messages waiting" }, count(p.depth)), h("span.number", { title: "messages coming in" }, rate(p.in_per_second))),
       p.kind === "mediation" && steps(d.external_mediation ? ["external"] : d.handlers ?? []),
     ]),
-    points.length > mostPoints && h("span.kind", {}, `and ${count(points.length - mostPoints)} more subscriptions`));
+    points.length > mostPoints && h("span.kind", {}, `and ${count(points.length - mostPoints)} more ${d.kind === "topic_space" ? "subscriptions" : "points"}`));
 }
 
 /**

@@ -2,7 +2,7 @@
 import { call, headersOf } from "./api.js";
 import { form, show, toast } from "./dialog.js";
 import { fill, h } from "./dom.js";
-import { age, count, hex, pointName, size, textOf } from "./format.js";
+import { age, count, hex, placeOf, pointName, size, textOf } from "./format.js";
 import { badge, button, destinationLink, empty, field, heading, options, panel, table } from "./parts.js";
 import { repair, verbOf } from "./repair.js";
 import { tryLater } from "./try.js";
@@ -25,7 +25,7 @@ function bodyOf(m) {
 function messageTable(list, open, withPlace) {
   return table(["Id", "State", "#Age", "#Size", withPlace ? "Where" : "Body"], list.map((m) => [
     button(header(m, "Bus-Id"), () => open(m), ".link.mono"), badge(m.state), age(m.since), size(m.size),
-    withPlace ? h("td.wrap", {}, `${pointName({ kind: m.point })} of `, destinationLink(m.destination), m.subscriptions && ` for ${m.subscriptions.join(", ")}`)
+    withPlace ? h("td.wrap", {}, `${pointName({ kind: m.point })} of `, destinationLink(m.destination), m.member && ` at ${m.member}`, m.subscriptions && ` for ${m.subscriptions.join(", ")}`)
       : h("td.clip.mono", {}, header(m, "Bus-Exception-Reason") && [h("span.badge.bad", {}, header(m, "Bus-Exception-Reason")), " "], bodyOf(m)),
   ]));
 }
@@ -35,7 +35,7 @@ const actionsAt = (point, replayable) => [...(replayable && point === "queue" ? 
 
 /** @param {Message} listed @param {string} subscription @param {() => void} changed */
 async function showMessage(listed, subscription, changed) {
-  const selection = { destination: listed.destination, point: listed.point, subscription, id: header(listed, "Bus-Id") };
+  const selection = { destination: listed.destination, point: listed.point, member: listed.member, subscription, id: header(listed, "Bus-Id") };
   const [m] = (await search(selection, undefined, 1, shownBytes).catch(() => ({ list: [] }))).list;
   if (!m) return toast("That message no longer waits there."), changed();
   const failedAt = header(m, "Bus-Exception-Destination"), whole = m.size <= shownBytes;
@@ -76,7 +76,7 @@ export function messageBrowser(destination, query) {
   const turn = (/** @type {unknown[]} */ to) => ((starts = to), (paging = true), reload());
 
   const filter = form(".row.fields", async (say) => {
-    const [point, subscription = ""] = where.value.split(" "), selection = { destination, point, subscription, selector: selector.value };
+    const [point, subscription = "", member = ""] = where.value.split(" "), selection = { destination, point, member, subscription, selector: selector.value };
     if (!paging) starts = [undefined];
     paging = false;
     listed = -1;
@@ -102,7 +102,7 @@ export function messageBrowser(destination, query) {
     /** @param {import("./api.js").Status} status @param {import("./api.js").Destination} d @param {boolean} isException */
     update(status, d, isException) {
       /** @type {[string, string][]} */
-      const choices = d.points.map((p) => [p.kind === "publication" && p.consumer ? `${p.kind} ${pointName(p)}` : p.kind, pointName(p)]);
+      const choices = d.points.map((p) => [p.kind === "publication" && p.consumer ? `${p.kind} ${pointName(p)}` : `${p.kind}  ${placeOf(p)}`.trim(), pointName(p)]);
       replayable = isException;
       element.hidden = choices.length === 0;
       fill(addresses, options(status.destinations.map((to) => [to.name, ""])));

@@ -3,7 +3,7 @@ import { depthOf, exceptionQueues } from "./api.js";
 import { fill, h } from "./dom.js";
 import { age, count, duration, pointName, rate } from "./format.js";
 import { busMap } from "./map.js";
-import { destinationLink, empty, heading, panel, stateOf } from "./parts.js";
+import { badge, destinationLink, empty, heading, panel, stateOf, table, toneOf } from "./parts.js";
 
 const mostNodes = 60, mostProblems = 8;
 
@@ -32,7 +32,8 @@ export function overviewPage() {
     nodes: [top, panel(h("div.row.ends", {}, h("h2", {}, "Destinations and routes"), filter), h("div.scroll", {}, map.element), help)],
     update(status) {
       last = status;
-      fill(top, heading("Overview", `Waypost ${status.version}, up for ${age(status.started)}`), figures(status), problems(status));
+      fill(top, heading("Overview", `Waypost ${status.version}, ${status.member ? `member ${status.member}, ` : ""}up for ${age(status.started)}`),
+        figures(status), problems(status), status.members && members(status.members));
       draw();
     },
   };
@@ -52,9 +53,15 @@ function figures(status) {
     status.admin && figure("Exceptions", count(depthOf(failed)), depthOf(failed) > 0));
 }
 
+/** @param {import("./api.js").Member[]} all */
+const members = (all) => panel("Members", table(["Member", "State", "Clients", "Version", "#Revision", "#Runs"], all.map((m) => [
+  m.name, [badge(m.state), m.short_of_replicas > 0 && h("span.soft", {}, ` streams short of a replica: ${count(m.short_of_replicas)}`)],
+  m.url ?? "–", m.version ?? "–", String(m.revision ?? "–"), count(m.sites),
+])));
+
 /** @param {import("./api.js").Status} status */
 function problems(status) {
   const all = status.destinations.flatMap((d) => (d.target ? [] : d.points.filter((p) => p.state !== "ok" && p.kind !== "journal").map((p) => ({ d, p }))));
   return all.slice(0, mostProblems).map(({ d, p }) =>
-    h(`p.notice${p.state === "full" ? ".bad" : ""}`, {}, destinationLink(d.name), `: ${pointName(p)} is ${stateOf(p)}`, p.blocker && `; ${p.blocker}`));
+    h(`p.notice${toneOf(p) === "bad" ? ".bad" : ""}`, {}, destinationLink(d.name), `: ${pointName(p)} is ${stateOf(p)}`, p.blocker && `; ${p.blocker}`));
 }

@@ -36,6 +36,7 @@ export function table(titles, rows) {
 /** @type {Record<string, string>} */
 const tones = {
   ok: "good", pass: "good", full: "bad", failed: "bad", fail: "bad", reject: "bad", error: "bad",
+  up: "good", down: "bad", "cut off": "bad", unavailable: "bad", joining: "warn", leaving: "warn", unlisted: "warn",
   paused: "warn", blocked: "warn", releasing: "warn", locked: "warn", retrying: "warn", retry: "warn", warn: "warn",
 };
 
