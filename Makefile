@@ -1,13 +1,16 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build demo test test-race test-all lint bench clean
+.PHONY: build demo demo-cluster test test-race test-all lint bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/waypost ./cmd/waypost
 
 demo: build
 	@examples/orders/demo.sh bin/waypost
+
+demo-cluster: build
+	@examples/cluster/demo.sh bin/waypost
 
 test:
 	$(GO) test ./...
@@ -30,6 +33,7 @@ lint:
 
 bench: build
 	bin/waypost bench --rounds 5
+	bin/waypost bench --rounds 5 --cluster
 	$(GO) test ./runtime -run '^$$' -bench TimeLimit
 	e2e/peers/install.sh $(GO) test ./e2e -run '^$$' -bench . -benchtime 1x -timeout 1h -rust
 

@@ -76,11 +76,21 @@ func terminated(number int) bool { return number%53 == 0 }
 
 // trial is the clients' own record, which outlives each life of the bus.
 type trial struct {
+	exits    []string
 	mu       sync.Mutex
+	newest   map[string]int // by exit: the highest number that has come there
 	acked    map[string]int // by entrance: every number below is acked
 	sent     map[string]int
 	stored   map[string]map[uint64]sighting // by exit and stream sequence
 	problems []string
+}
+
+func newTrial(exits []string) *trial {
+	tr := &trial{exits: exits, newest: map[string]int{}, acked: map[string]int{}, sent: map[string]int{}, stored: map[string]map[uint64]sighting{}}
+	for _, exit := range exits {
+		tr.stored[exit] = map[uint64]sighting{}
+	}
+	return tr
 }
 
 func (tr *trial) problem(format string, args ...any) {
@@ -134,7 +144,7 @@ func (tr *trial) consume(exit string) jetstream.MessageHandler {
 		if before, ok := tr.stored[exit][meta.Sequence.Stream]; ok && before != s {
 			tr.problem("changed: %s %d was %v and is now %v", exit, meta.Sequence.Stream, before, s)
 		}
-		tr.stored[exit][meta.Sequence.Stream] = s
+		tr.stored[exit][meta.Sequence.Stream], tr.newest[exit] = s, max(tr.newest[exit], s.number)
 		tr.mu.Unlock()
 		switch {
 		case exit != "_exceptions" && terminated(s.number):
@@ -150,7 +160,7 @@ func (tr *trial) consume(exit string) jetstream.MessageHandler {
 // live runs the clients against one life of the bus, until end returns.
 func (tr *trial) live(t *testing.T, url string, window int, onlyResend bool, end func(*Client)) {
 	c := Connect(t, url, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
-	for _, exit := range exits {
+	for _, exit := range tr.exits {
 		consuming, err := c.Consumer(exit).Consume(tr.consume(exit))
 		c.Must(err)
 		defer consuming.Stop()
@@ -173,7 +183,7 @@ func (tr *trial) verify() {
 	rolls, direct := map[int][]string{}, map[int]int{}
 	published := map[string][]sighting{}
 	refused, excepted := map[string]int{}, map[string]int{}
-	for _, exit := range exits {
+	for _, exit := range tr.exits {
 		last := -1
 		for _, seq := range slices.Sorted(maps.Keys(tr.stored[exit])) {
 			s := tr.stored[exit][seq]
@@ -187,7 +197,7 @@ func (tr *trial) verify() {
 			last = s.number
 			_, subscription, _ := strings.Cut(exit, ":")
 			switch published[subscription] = append(published[subscription], s); {
-			case exit == "direct":
+			case strings.HasPrefix(exit, "direct"):
 				direct[s.number]++
 			case subscription == "" || subscription == "all":
 				rolls[s.number] = append(rolls[s.number], s.roll)
@@ -239,10 +249,7 @@ func (tr *trial) once(count int, what string, which any) {
 // crashTrial returns what went wrong while binary was killed again and again.
 func crashTrial(t *testing.T, binary string, kills int) []string {
 	dir, random := Folder(t, crashBus), rand.New(rand.NewPCG(*seed, 0))
-	tr := &trial{acked: map[string]int{}, sent: map[string]int{}, stored: map[string]map[uint64]sighting{}}
-	for _, exit := range exits {
-		tr.stored[exit] = map[uint64]sighting{}
-	}
+	tr := newTrial(exits)
 	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 	for life := range kills {
 		if life%5 == 0 { // an extra kill, during recovery

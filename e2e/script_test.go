@@ -75,6 +75,12 @@ func demo(t *testing.T, example string) string {
 	return string(out)
 }
 
+func TestClusterExample(t *testing.T) {
+	t.Parallel()
+	_, out, _ := strings.Cut(demo(t, "cluster"), "$ kill -9")
+	Contains(t, out, "****1111\"}\n{\"id\":2,", "a click by ann\n", "a click by dev\n", "remote at b", "\nheld at a remote point\n")
+}
+
 func TestOrdersExample(t *testing.T) {
 	_, out, _ := strings.Cut(demo(t, "orders"), "$ waypost receive")
 	parts := strings.Split(out, "$ waypost")

@@ -111,3 +111,13 @@ func (p *Process) Stop() error {
 	}
 	return p.Wait()
 }
+
+// output runs a command, which must succeed or else must fail.
+func output(t testing.TB, cmd *exec.Cmd, succeeds bool) string {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	if (err == nil) != succeeds {
+		t.Fatalf("%s with %s ended with %v: %s", cmd.Args[1:], cmd.Env[1:], err, out)
+	}
+	return string(out)
+}

@@ -110,21 +110,13 @@ func (s *Secure) Command(user string, args ...string) *exec.Cmd {
 // CLI runs a command that must succeed, and returns all that it prints.
 func (s *Secure) CLI(user string, args ...string) string {
 	s.T.Helper()
-	out, err := s.Command(user, args...).CombinedOutput()
-	if err != nil {
-		s.T.Fatalf("%s as %q: %v: %s", args, user, err, out)
-	}
-	return string(out)
+	return output(s.T, s.Command(user, args...), true)
 }
 
 // CLIFails is CLI for a command that must fail.
 func (s *Secure) CLIFails(user string, args ...string) string {
 	s.T.Helper()
-	out, err := s.Command(user, args...).CombinedOutput()
-	if err == nil {
-		s.T.Errorf("%s as %q was not refused: %s", args, user, out)
-	}
-	return string(out)
+	return output(s.T, s.Command(user, args...), false)
 }
 
 // Web is an HTTP client of the console, which keeps cookies.
