@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -129,7 +130,9 @@ func (b *Bus) persist(ctx context.Context, step func() error) error {
 		}
 		if time.Now().After(due) {
 			due = time.Now().Add(logEvery)
-			b.log.Info("waiting for the other members", "cause", err)
+			view := b.cluster.View()
+			missing := slices.DeleteFunc(slices.Clone(view.Own.Lists), func(name string) bool { _, up := view.Member(name); return up })
+			b.log.Info("waiting for the other members", "unheard", strings.Join(missing, " "), "cause", err)
 		}
 		if err := flow.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err

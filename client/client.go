@@ -10,6 +10,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/waypost-bus/waypost/bus/config"
+	"github.com/waypost-bus/waypost/bus/message"
 )
 
 const (
@@ -89,10 +91,16 @@ func (s Server) Connect(opts ...nats.Option) (*nats.Conn, error) {
 		return nil, err
 	}
 	opts = append([]nats.Option{nats.Name("waypost"), nats.NoReconnect(), nats.DontRandomize(), nats.Timeout(loginTimeout), nats.UserInfo(s.User, s.Password)}, opts...)
+	if len(urls) > 1 {
+		opts = append(opts, nats.SetCustomDialer(impatient{}))
+	}
 	if secure {
 		opts = append(opts, nats.Secure(settings))
 	}
 	nc, err := nats.Connect(strings.Join(urls, ","), opts...)
+	if errors.Is(err, io.EOF) || len(urls) > 1 && err != nil && !errors.Is(err, nats.ErrAuthorization) { // a member that is cut off can still say so
+		nc, err = nats.Connect(strings.Join(urls, ","), append(opts, nats.Name(message.Insisting))...)
+	}
 	if err != nil {
 		return nil, s.explain(strings.Join(urls, " or "), err)
 	}

@@ -2,7 +2,9 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,9 +55,23 @@ func (g *gatherer) look(ctx context.Context, after time.Duration) error {
 	return unlessDone(ctx, err)
 }
 
-// pull is puller.pull for the next point that has messages. It waits at one at
-// a time, since pulls that stood at several could take more than is wanted.
-func (g *gatherer) pull(ctx context.Context, n int, wait time.Duration) (msgs []*nats.Msg, err error) {
+// pull is puller.pull for the next point that has messages. It outlasts a takeover, and a change of partitions.
+func (g *gatherer) pull(ctx context.Context, n int, wait time.Duration) ([]*nats.Msg, error) {
+	for started := time.Now(); ; {
+		before := g.parts
+		msgs, err := g.round(ctx, n, wait)
+		if err == nil || len(msgs) > 0 || time.Since(started) > answerTimeout || g.look(ctx, 0) != nil {
+			return msgs, err
+		} else if !errors.Is(err, errSilent) && slices.Equal(before, g.parts) {
+			return nil, err
+		} else if ctx.Err() != nil {
+			return nil, nil //nolint:nilerr // the caller's time is up
+		}
+	}
+}
+
+// round waits at one point at a time, since pulls that stood at several could take more than is wanted.
+func (g *gatherer) round(ctx context.Context, n int, wait time.Duration) (msgs []*nats.Msg, err error) {
 	if err = g.look(ctx, longestPoll); len(g.parts) == 0 {
 		_ = flow.Sleep(ctx, min(wait, quickTake))
 	} else if wait > 0 && len(g.parts)+len(g.away) > 1 {

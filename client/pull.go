@@ -10,6 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
+var errSilent = errors.New("the bus does not answer pulls")
+
 type puller struct {
 	nc      *nats.Conn
 	subject string
@@ -35,6 +37,8 @@ func (p puller) pull(ctx context.Context, n int, wait time.Duration) (msgs []*na
 	for asked := n; len(msgs) < n; {
 		m, err := sub.NextMsgWithContext(deadline)
 		switch {
+		case deadline.Err() != nil && len(msgs) == 0 && m == nil && ctx.Err() == nil:
+			return nil, errSilent
 		case deadline.Err() != nil && m == nil:
 			return msgs, nil
 		case err != nil:

@@ -214,9 +214,15 @@ func TestClusterServesFromEveryMember(t *testing.T) {
 		Contains(t, bus.CLIFails("a", bus.Applying(narrower)...), "--discard")
 		a.Expect("wide+c", "kept")
 		a.WaitEmpty()
+		receive, got := bus.Command("c", "receive", "-n", "2", "--follow", "wide"), &strings.Builder{}
+		receive.Stdout, receive.Stderr = got, got
+		a.Must(receive.Start())
+		a.Send("wide", "before")
+		a.WaitEmpty()
 		bus.Apply("b", narrower)
-		c.Send("wide", "elsewhere")
-		sameSet(t, lines(bus.CLI("c", "receive", "-n", "1", "--wait", "10s", "wide")), "elsewhere")
+		c.Send("wide", "after")
+		_ = receive.Wait()
+		sameSet(t, lines(got.String()), "before", "after")
 		waitDepths(c, "wide", "queue", "a0b0")
 	})
 }

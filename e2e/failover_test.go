@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/waypost-bus/waypost/bus/flow"
+	"github.com/waypost-bus/waypost/bus/message"
 	. "github.com/waypost-bus/waypost/internal/testbus"
 )
 
@@ -76,7 +77,7 @@ func (f *failover) connect(url string, opts ...nats.Option) (*nats.Conn, jetstre
 func (f *failover) sendThrough(member string, onlyResend bool) {
 	f.stopSending()
 	window := f.window
-	nc, js := f.connect(f.Member(member).Listen, nats.NoReconnect(), nats.PingInterval(time.Minute))
+	nc, js := f.connect(f.Member(member).Listen, nats.NoReconnect(), nats.PingInterval(time.Minute), nats.Name(message.Insisting))
 	ctx, cancel := context.WithCancel(f.T.Context())
 	var producers sync.WaitGroup
 	for _, entrance := range entrances {
@@ -149,7 +150,16 @@ func TestClusterShutsOutAStaleOwner(t *testing.T) {
 		return func() { _ = f.Members["a"].Process.Process.Signal(s) }
 	}
 	f.survive("SIGSTOP of the owner", "a", "b", signal(syscall.SIGSTOP), signal(syscall.SIGCONT))
-	f.survive("the owner cut off", "a", "c", func() { f.Cut("a", "b", "c") }, func() { f.Cut("a") })
+	f.survive("the owner cut off", "a", "c", func() { f.Cut("a", "b", "c") }, func() {
+		Contains(t, f.CLI("a", "status"), "cut off")
+		Contains(t, f.CLIFails("a", "send", "b", "x"), "majority")
+		if nc, _ := f.connect(f.Addresses(), nats.DontRandomize()); nc.ConnectedServerName() != "b" {
+			t.Errorf("a client stayed with member %q", nc.ConnectedServerName())
+		} else {
+			nc.Close()
+		}
+		f.Cut("a")
+	})
 	f.within = Patience // since JetStream's leaders must also settle at the third member
 	f.survive("one link cut", "b", "b", func() { f.Cut("a", "b") }, func() { f.Cut("a") })
 	f.finish()

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -156,4 +158,53 @@ func TestRoutesNeedTheSecretAndUsersHoldAtEveryMember(t *testing.T) {
 	as("admin", "a").WaitDown("c")
 	Lacks(t, stranger.Log()+bus.Members["a"].Log(), "only for the tests", "not the right secret")
 	Lacks(t, stranger.Log(), "member is up")
+}
+
+// With two replicas of three members, some points are served by a member that does not store them.
+func TestPointsWithTwoReplicas(t *testing.T) {
+	t.Parallel()
+	var definition string
+	var queues []string
+	for i := range 6 {
+		queues = append(queues, fmt.Sprint("q", i))
+		definition += fmt.Sprintf("[[queue]]\nname = \"q%d\"\nreplicas = 2\nexecution_point = \"b\"\n", i)
+	}
+	bus := StartCluster(t, definition)
+	a := bus.At("a")
+	for _, at := range []*Client{a, bus.At("c")} {
+		for _, queue := range queues {
+			at.SendAll(20, Numbered(queue))
+			for i := range 20 {
+				at.Expect(queue, strconv.Itoa(i)) // each pull has a new inbox
+			}
+		}
+	}
+	a.WaitEmpty()
+	bus.Stop("c")
+	for _, queue := range queues {
+		a.SendAll(20, Numbered(queue))
+	}
+	bus.Start("c")
+	a.WaitWhole()
+	for _, queue := range queues {
+		a.Expect(queue, Numbers(0, 20)...)
+	}
+}
+
+func TestALostDiskIsReplaced(t *testing.T) {
+	t.Parallel()
+	const all, single = "[[queue]]\nname = \"all\"\nexecution_point = \"c\"\n", "[[queue]]\nname = \"single\"\nreplicas = 1\nexecution_point = \"c\"\n"
+	bus := StartCluster(t, all+single)
+	a := bus.At("a")
+	a.SendAll(20, Numbered("all"))
+	a.Send("single", "lost")
+	bus.Stop("c")
+	a.Must(os.RemoveAll(filepath.Join(bus.Dir, "data", "c")))
+	bus.Start("c")
+	Contains(t, bus.CLI("a", "status", "single"), "unavailable", "damaged", "apply --discard")
+	bus.Apply("a", all, "--discard")
+	bus.Apply("a", all+single)
+	a.Send("single", "new")
+	a.Expect("single", "new")
+	bus.At("c").Expect("all", Numbers(0, 20)...)
 }

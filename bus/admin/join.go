@@ -53,12 +53,18 @@ func (s *Service) join(ctx context.Context, giveUp bool) error {
 // stay joins again whenever this member has stood back, and does the cluster's chores.
 func (s *Service) stay(ctx context.Context) {
 	var trouble string
-	for due := time.Now(); flow.Sleep(ctx, 50*time.Millisecond) == nil; {
+	for due, ready := time.Now(), time.Now(); flow.Sleep(ctx, 50*time.Millisecond) == nil; {
 		var err error
-		switch view := s.cluster.View(); {
-		case s.cluster.Leased() != nil:
+		view := s.cluster.View()
+		if view.Own.Ready {
+			ready = time.Now()
+		}
+		switch {
 		case !view.Own.Ready:
-			err = s.rejoin(ctx)
+			if err = s.rejoin(ctx); err != nil && ctx.Err() == nil {
+				s.explain(err, time.Since(ready))
+			}
+		case s.cluster.Leased() != nil:
 		case s.cluster.Changer() == "" && slices.ContainsFunc(view.Up(), func(m cluster.State) bool { return m.Revision > view.Own.Revision }):
 			s.engine.Withdraw(errBehind)
 		case time.Now().After(due):
@@ -73,7 +79,24 @@ func (s *Service) stay(ctx context.Context) {
 	}
 }
 
+// explain says why this member has yet to join again. Sends wait for it, unless that takes long.
+func (s *Service) explain(err error, waited time.Duration) {
+	why := s.mask(err.Error())
+	if s.cluster.View().Own.Trouble != why {
+		s.cluster.Update(func(own *cluster.State) { own.Trouble = why })
+	}
+	if errors.Is(err, cluster.ErrAlone) {
+		s.engine.Server.TurnAway(true)
+	}
+	if waited > 2*cluster.Lease || errors.Is(err, cluster.ErrAlone) {
+		s.engine.Door.Refuse(fmt.Errorf("member %s takes no sends just now: %s", s.cluster.Self, why))
+	}
+}
+
 func (s *Service) rejoin(ctx context.Context) error {
+	if err := s.cluster.Leased(); err != nil {
+		return err
+	}
 	done, err := s.takeTurn(ctx)
 	if err != nil {
 		return err

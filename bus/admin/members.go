@@ -29,6 +29,9 @@ func (s *Service) wholeStatus(ctx context.Context, address string) (Status, erro
 		whole.Destinations[i].arrange()
 	}
 	whole.Members = s.members(whole.Members)
+	for i := 0; i < len(whole.Members) && !whole.Admin; i++ {
+		whole.Members[i].Blocker = ""
+	}
 	return whole, nil
 }
 
@@ -54,7 +57,7 @@ func (s *Service) members(spoken []Member) []Member {
 		case m.Name == s.cluster.Self && s.cluster.Leased() != nil:
 			row.State = MemberAlone
 		case !m.Ready:
-			row.State = MemberJoining
+			row.State, row.Blocker = MemberJoining, m.Trouble
 		case !slices.Contains(view.Listed(), m.Name):
 			row.State = MemberUnlisted
 		}
@@ -128,7 +131,7 @@ func (d *Destination) arrange() {
 // unavailable gives the rows of a point that is not served here.
 func (s *Service) unavailable(spec plan.Point) (rows []Point) {
 	row := Point{Kind: spec.Name.Kind().String(), Stream: string(spec.Name), Partition: spec.Name.Member(), Limit: spec.MaxMessages, State: StateUnavailable}
-	if row.Blocker = s.engine.Trouble(spec.Name.Site()); row.Blocker == "" && spec.Copies == 1 {
+	if row.Blocker = s.engine.Trouble(spec.Name.Site()); row.Blocker == "" && spec.Copies == 1 && s.engine.Store.Stranded(spec.Name) {
 		row.Blocker = "its one replica is at member " + s.cluster.View().Home(spec.Name.Site(), spec.Preferred)
 	}
 	for _, c := range spec.Consumers {

@@ -99,7 +99,7 @@ func (s *Service) Health() error {
 	if err := s.cluster.Leased(); err != nil {
 		return err
 	} else if s.cluster != nil && !s.cluster.View().Own.Ready {
-		return errors.New("this member is joining the others")
+		return errors.New("this member is joining the others: `waypost status` says why")
 	}
 	return s.engine.Store.Health()
 }

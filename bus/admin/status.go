@@ -37,6 +37,7 @@ type Member struct {
 	Console  string `json:"console,omitempty"`
 	Version  string `json:"version,omitempty"`
 	Revision int    `json:"revision,omitempty"`
+	Blocker  string `json:"blocker,omitempty"` // why it is still joining
 	Sites    int    `json:"sites"`             // destinations, partitions and remote points that it runs
 	Sole     int    `json:"sole_replicas"`     // points that are stored nowhere else
 	Short    int    `json:"short_of_replicas"` // streams that it leads, whose other replicas are down, behind or being moved

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -61,6 +62,7 @@ func subject(life uint64, verb string) string {
 }
 
 func (c *Cluster) listen() error {
+	ping.Serve(c, func(none struct{}, _ []byte) (struct{}, error) { return none, nil })
 	prefix := subject(c.own.Life, "call.")
 	sub, err := c.nc.Subscribe(prefix+">", func(m *nats.Msg) {
 		go func() { _ = m.Respond(c.answer(strings.TrimPrefix(m.Subject, prefix), m.Data)) }() // else the caller times out
@@ -131,6 +133,15 @@ func (m Method[Request, Response]) Each(ctx context.Context, c *Cluster, names [
 	}
 	calls.Wait()
 	return results, errs
+}
+
+const ping Method[struct{}, struct{}] = "ping"
+
+// Flush returns once the members other than one have heard of this one's subscriptions, or seem to be frozen.
+func (c *Cluster) Flush(except string) {
+	ctx, cancel := context.WithTimeout(context.Background(), beatEvery)
+	defer cancel()
+	ping.Each(ctx, c, slices.DeleteFunc(c.View().Ready(), func(name string) bool { return name == except || name == c.Self }), struct{}{})
 }
 
 // OnCast gives take what others Cast to this member, in order.

@@ -54,7 +54,10 @@ type State struct {
 	Turn      uint64 `json:"turn,omitempty"`      // see Reserve
 	Gathering bool   `json:"gathering,omitempty"` // it wants every site, during its turn
 
-	Claims map[string]Claim `json:"claims,omitempty"`
+	Trouble string `json:"trouble,omitempty"` // why it cannot join
+
+	Claims  map[string]Claim `json:"claims,omitempty"`
+	Damaged []string         `json:"damaged,omitempty"` // the sites that it is no use to wait for
 }
 
 // Claim is a member's hold on a site.

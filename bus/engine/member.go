@@ -42,7 +42,7 @@ func (e *Engine) Join(ctx context.Context) error {
 	m := &membership{}
 	m.ctx, m.end = context.WithCancel(context.Background())
 	e.member.Store(m)
-	e.Cluster.Update(func(s *cluster.State) { s.Ready = true })
+	e.Cluster.Update(func(s *cluster.State) { s.Ready, s.Trouble = true, "" })
 	return nil
 }
 
@@ -50,11 +50,13 @@ func (e *Engine) Join(ctx context.Context) error {
 func (e *Engine) Admit() {
 	e.changing.Lock()
 	defer e.changing.Unlock()
-	e.shut.Store(!e.Cluster.View().Own.Ready)
+	if e.shut.Store(!e.Cluster.View().Own.Ready); !e.shut.Load() {
+		e.Server.TurnAway(false)
+	}
 	e.resume()
 }
 
-// Withdraw gives up every site, and refuses sends until the member has joined again.
+// Withdraw gives up every site, and keeps sends back until the member has joined again.
 func (e *Engine) Withdraw(why error) {
 	if !e.Cluster.View().Own.Ready {
 		return
@@ -62,10 +64,10 @@ func (e *Engine) Withdraw(why error) {
 	e.log.Warn("this member stands back", "cause", why)
 	e.shut.Store(true)
 	e.Cluster.Update(func(s *cluster.State) { s.Ready = false })
-	e.Door.Refuse(fmt.Errorf("%w: send again, or through another member", why))
-	if errors.Is(why, cluster.ErrAlone) {
+	if e.Door.Refuse(nil); errors.Is(why, cluster.ErrAlone) {
+		e.Door.Refuse(fmt.Errorf("%w: send again, or through another member", why))
 		e.member.Load().end()
-		e.Server.DisconnectClients()
+		e.Server.TurnAway(true)
 	}
 }
 
@@ -87,6 +89,7 @@ func (e *Engine) leave(ctx context.Context) {
 	})
 	if e.Cluster.Leased() == nil && e.Setup().Plan != nil {
 		e.Store.Drain(ctx)
+		e.Store.StepDown(ctx)
 	}
 	if m := e.member.Load(); m != nil {
 		m.end()
@@ -102,7 +105,8 @@ func (e *Engine) Settle(ctx context.Context) (unserved []string) {
 		unserved = nil
 		for _, d := range e.Setup().Plan.Sites() {
 			if chosen := view.Chosen(d); chosen == "" || view.Server(d.Site) != chosen {
-				unserved, coming = append(unserved, d.Site), coming || chosen != ""
+				holder, up := view.Member(chosen)
+				unserved, coming = append(unserved, d.Site), coming || up && !slices.Contains(holder.Damaged, d.Site)
 			}
 		}
 		return !coming || !view.Own.Ready

@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/waypost-bus/waypost/bus/cluster"
 	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
+	"github.com/waypost-bus/waypost/bus/store"
 )
 
 const (
@@ -110,11 +113,13 @@ func (e *Engine) runSite(ctx context.Context, site string) {
 		e.claim(site, &claim)
 	}
 	cause := context.Cause(ctx)
-	e.closeSite(site, err == nil && (cause == nil || errors.Is(cause, errHandover)))
+	e.closeSite(site, err == nil && (cause == nil || errors.Is(cause, errHandover) || errors.Is(cause, flow.ErrAway)))
 	e.claim(site, nil)
 	if cause == nil && err != nil {
 		e.note(site, err)
-		_ = flow.Sleep(ctx, 250*time.Millisecond)
+		if flow.Sleep(ctx, 250*time.Millisecond) != nil {
+			e.note(site, nil) // it is no longer this member's
+		}
 	} else if cause != nil && !errors.Is(cause, errHandover) && e.scope().Err() == nil {
 		e.log.Warn("will open a site again", "site", site, "cause", cause)
 	}
@@ -138,8 +143,18 @@ func (e *Engine) note(site string, err error) {
 	e.sites.mu.Lock()
 	defer e.sites.mu.Unlock()
 	before := e.sites.troubles[site]
+	if damaged := errors.Is(err, store.ErrDamaged); damaged != slices.Contains(e.Cluster.View().Own.Damaged, site) {
+		e.Cluster.Update(func(s *cluster.State) {
+			if s.Damaged = slices.DeleteFunc(slices.Clone(s.Damaged), only(site)); damaged {
+				s.Damaged = append(s.Damaged, site)
+			}
+		})
+	}
 	if delete(e.sites.troubles, site); err == nil {
 		return
+	}
+	if errors.Is(err, store.ErrDamaged) {
+		err = fmt.Errorf("%w, or remove the destination with `waypost apply --discard` and add it again", err)
 	}
 	if e.sites.troubles[site] = err.Error(); before == err.Error() || errors.Is(err, flow.ErrAway) {
 		return

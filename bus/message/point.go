@@ -110,3 +110,6 @@ func (p Point) Describe() string {
 	}
 	return text
 }
+
+// Insisting is the name of a client that a member admits even while it is cut off.
+const Insisting = "waypost, insisting"

@@ -77,8 +77,12 @@ func (s *Server) disconnect(account string, which func(subscription string) bool
 	return dropped
 }
 
-// DisconnectClients makes them connect again, which takes a stock client to another member.
-func (s *Server) DisconnectClients() { s.disconnect("", nil) }
+// TurnAway hangs up on clients, now and while it is set, which takes a stock client to another member.
+func (s *Server) TurnAway(set bool) {
+	if !s.gate.aside.Swap(set) && set {
+		s.disconnect("", nil)
+	}
+}
 
 // DismissClients disconnects every client and admits no more, so that the bus
 // can record their last acks.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
+
+	"github.com/waypost-bus/waypost/bus/message"
 )
 
 // Credentials are what a client has shown of who it is.
@@ -27,6 +29,7 @@ type gate struct {
 	admit  Admit // set before opened closes
 	opened chan struct{}
 	closed atomic.Bool
+	aside  atomic.Bool // see TurnAway
 }
 
 // Check admits a connection.
@@ -34,6 +37,10 @@ func (g *gate) Check(c natsserver.ClientAuthentication) bool {
 	opts := c.GetOpts()
 	if _, remote := c.RemoteAddress().(*net.TCPAddr); !remote {
 		return g.checkOwn(c)
+	}
+	if g.aside.Load() && opts.Name != message.Insisting {
+		_ = g.server.nats.DisconnectClientByID(c.GetID()) // with no refusal, which would make it give up
+		return false
 	}
 	var account *Account
 	if g.awaitOpening() && !g.closed.Load() {

@@ -27,7 +27,7 @@ var expected = []string{
 	"authentication error", "Route Error 'Authorization", // the bus logs a refused login itself
 	"for remote subject",                                // each member has its own accounts for its clients
 	"Metalayer blocking snapshot", "]: store is closed", // at each stop
-	"Error flushing", "Waiting for routing", "has not established contact", "Error trying to connect to route", // the bus says which members are up
+	"Error flushing", "Stale Connection", "Waiting for routing", "has not established contact", "Error trying to connect to route", // the bus says which members are up
 }
 
 func (l *logger) write(level slog.Level, format string, v []any) {

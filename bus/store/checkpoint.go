@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/waypost-bus/waypost/bus/flow"
 	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/bus/wire"
 )
@@ -113,7 +115,13 @@ func (p *point) saveCheckpoint(ctx context.Context, cp *checkpoint) error {
 	body, err := json.Marshal(cp)
 	for tries := 0; err == nil; tries++ {
 		var seq uint64
-		if seq, err = c.swap(ctx, checkpointPrefix+string(p.name), p.savedAt, body); err == nil {
+		err = c.ask(ctx, func(ctx context.Context) (_ *jetstream.ClusterInfo, err error) { // a write is lost if the leader changes
+			if seq, err = c.swap(ctx, checkpointPrefix+string(p.name), p.savedAt, body); errors.Is(err, flow.ErrAway) {
+				err = errNoLeader
+			}
+			return nil, err
+		})
+		if err == nil {
 			p.savedAt = seq
 			return nil
 		} else if !isConflict(err) || tries > 0 {

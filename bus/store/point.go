@@ -103,7 +103,8 @@ type point struct {
 	term     string // see termKey
 	holder   uint64
 	ids      *idTable
-	placed   *jetstream.StreamConfig // as Tend last saw it
+	placed   *jetstream.StreamConfig   // as Tend last saw it
+	pair     atomic.Pointer[[2]string] // where its replicas are, if it has just two
 	ousted   atomic.Bool
 	silent   atomic.Int64 // since when the stream has not answered, in Unix nanoseconds
 	limit    atomic.Int64
@@ -180,6 +181,7 @@ func (p *point) open(ctx context.Context, s *Store, self Point, spec plan.Point)
 	info := p.api.CachedInfo()
 	p.epoch, err = strconv.ParseUint(info.Config.Metadata[epochKey], 10, 64)
 	p.term = info.Config.Metadata[termKey]
+	p.notePair(info.Cluster)
 	switch {
 	case err != nil || cp != nil && cp.Epoch != p.epoch:
 		return damaged("stream %s is not the one that this bus made", p.name)

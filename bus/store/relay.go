@@ -108,11 +108,16 @@ func (r *relay) due(view *cluster.View) (sends []func()) {
 			}
 			site.term, site.pulls = claim.Term, site.pulls[max(0, len(site.pulls)-site.unsent):]
 		}
-		frames := site.frames
+		frames, pulls := site.frames, site.unsent > 0
 		if site.frames, site.unsent, site.since = nil, 0, time.Now(); len(frames) > 0 && here {
 			sends = append(sends, func() { r.take(frames) })
 		} else if len(frames) > 0 {
-			sends = append(sends, func() { r.store.cluster.Cast(member, frames) })
+			sends = append(sends, func() {
+				if pulls { // a third member may lead the consumer, and drops a pull if it knows of no listener
+					r.store.cluster.Flush(member)
+				}
+				r.store.cluster.Cast(member, frames)
+			})
 		}
 	}
 	return sends

@@ -52,7 +52,7 @@ func (s *Store) OpenSite(ctx context.Context, site string) (abrupt bool, err err
 	if err := s.idsOf(pointsOf(site)[0]).load(ctx, site); err != nil { // now that the last holder can save no more
 		return false, err
 	}
-	return slices.ContainsFunc(s.at(site), func(p Point) bool { return !p.base().saved.Clean }), nil
+	return slices.ContainsFunc(s.at(site), func(p Point) bool { return !p.base().saved.Clean }), s.Lost(site)
 }
 
 // reopen opens a point if it has a checkpoint, as each has that a member ever served.
@@ -138,7 +138,9 @@ func (s *Store) CloseSite(ctx context.Context, site string) (err error) {
 }
 
 func (s *Store) handOver(ctx context.Context, p Point) error {
-	if q, ok := p.(*Queue); ok && ctx.Err() == nil {
+	if q, ok := p.(*Queue); ok && ctx.Err() == nil && q.lost() != nil { // its stream is silent, but its ledgers can be saved
+		return q.checkpoint(ctx, false)
+	} else if ok && ctx.Err() == nil {
 		for _, l := range q.Ledgers() {
 			if !l.isStarted() { // so what it was loaded with still stands
 				return nil

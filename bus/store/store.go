@@ -171,8 +171,11 @@ func (s *Store) openStream(ctx context.Context, config jetstream.StreamConfig, m
 	return st, nil
 }
 
+// ErrDamaged means that something stored is missing or cannot be read.
+var ErrDamaged = errors.New("the store is damaged")
+
 func damaged(format string, args ...any) error {
-	return fmt.Errorf("the store is damaged: %s; restore the data folder from a copy", fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %s; restore the data folder from a copy", ErrDamaged, fmt.Sprintf(format, args...))
 }
 
 // Point returns an open point, or nil.

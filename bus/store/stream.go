@@ -93,7 +93,11 @@ func (s *stream) subjects(ctx context.Context, prefix string) (rests []string, e
 
 // latest returns nil if a subject has no message.
 func (s *stream) latest(ctx context.Context, subject string) (m *jetstream.RawStreamMsg, err error) {
-	if m, err = s.api.GetLastMsgForSubject(ctx, subject); errors.Is(err, jetstream.ErrMsgNotFound) {
+	err = s.ask(ctx, func(ctx context.Context) (_ *jetstream.ClusterInfo, err error) {
+		m, err = s.api.GetLastMsgForSubject(ctx, subject)
+		return nil, err
+	})
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
 	return m, err

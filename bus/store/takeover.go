@@ -109,6 +109,11 @@ func (s *Store) Tend(ctx context.Context, site string) (err error) {
 		b := p.base()
 		if spec, ok := s.spec(b.name); ok {
 			err = errors.Join(err, b.replace(ctx, spec))
+			if b.pair.Load() != nil || spec.Copies == 2 {
+				if api, err := b.lookUp(ctx); err == nil {
+					b.notePair(api.CachedInfo().Cluster)
+				}
+			}
 		}
 		if !s.server.Has(string(b.name)) {
 			continue
@@ -137,6 +142,15 @@ func (s *Store) lead(ctx context.Context, point message.Point, consumer string) 
 	}
 }
 
+// StepDown passes on the lead of the streams that every member writes to, which a stop would leave without one for a while.
+func (s *Store) StepDown(ctx context.Context) {
+	for _, name := range []string{checkpointStream, shelfStream, idStream, auditStream, string(message.KV)} {
+		if s.server.Leads(name, "") {
+			s.stepDown(ctx, message.Point(name), "", "")
+		}
+	}
+}
+
 // stepDown reports whether the leader has agreed. With no successor, JetStream picks one.
 func (s *Store) stepDown(ctx context.Context, point message.Point, consumer, successor string) bool {
 	subject, request := "$JS.API.STREAM.LEADER.STEPDOWN."+string(point), ""
@@ -152,8 +166,23 @@ func (s *Store) stepDown(ctx context.Context, point message.Point, consumer, suc
 	return err == nil && strings.Contains(string(m.Data), `"success":true`)
 }
 
+func (p *point) notePair(group *jetstream.ClusterInfo) {
+	var pair *[2]string
+	if group != nil && len(group.Replicas) == 1 {
+		pair = &[2]string{group.Leader, group.Replicas[0].Name}
+	}
+	p.pair.Store(pair)
+}
+
 // lost returns why the point cannot go on here, or nil.
 func (p *point) lost() error {
+	if pair := p.pair.Load(); pair != nil { // known at once, so that sends go to a remote point and not into doubt
+		for _, name := range pair {
+			if _, up := p.store.cluster.View().Member(name); !up {
+				return fmt.Errorf("one of its two replicas is at member %s, which %w", name, flow.ErrAway)
+			}
+		}
+	}
 	if since := p.silent.Load(); p.ousted.Load() {
 		return fmt.Errorf("%s: %w", p.name.Describe(), errTaken)
 	} else if since != 0 && time.Since(time.Unix(0, since)) > giveUpAfter {

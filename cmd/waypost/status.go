@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -55,6 +56,10 @@ func printStatus(out io.Writer, s admin.Status) error {
 			if p.Kind == message.Journal.String() && p.Depth == 0 {
 				continue
 			}
+			depth := strconv.Itoa(p.Depth)
+			if p.State == admin.StateUnavailable {
+				depth = "?"
+			}
 			if p.State += barred; p.Blocker != "" {
 				p.State += ": " + printable(p.Blocker)
 			}
@@ -66,7 +71,7 @@ func printStatus(out io.Writer, s admin.Status) error {
 			if p.Depth > 0 {
 				oldest = age(time.Duration(p.Oldest * float64(time.Second)))
 			}
-			fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%d\t%s\t%s\t%s\t%d\t%s\n", name, p.Kind, p.Stream, p.Depth, p.Locked, oldest, rate(p.In), rate(p.Out), p.Expired, p.State)
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\t%d\t%s\n", name, p.Kind, p.Stream, depth, p.Locked, oldest, rate(p.In), rate(p.Out), p.Expired, p.State)
 		}
 	}
 	heading := "\nDESTINATION\tMEDIATION\tPASSED\tSKIPPED\tDROPPED\tFAILED\tRETRIES\n"
@@ -81,7 +86,9 @@ func printStatus(out io.Writer, s admin.Status) error {
 		if m.State == admin.MemberUnlisted {
 			m.State += fmt.Sprintf(", and alone stores %s", english.Plural(m.Sole, "point", ""))
 		}
-		if m.Short > 0 {
+		if m.Blocker != "" {
+			m.State += ": " + printable(m.Blocker)
+		} else if m.Short > 0 {
 			m.State += fmt.Sprintf(", with %s short of a replica", english.Plural(m.Short, "stream", ""))
 		}
 		fmt.Fprintf(w, "%s%s\t%s\t%s\t%d\t%d\n", heading, m.Name, m.State, cmp.Or(m.URL, "-"), m.Revision, m.Sites)

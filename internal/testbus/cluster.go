@@ -13,7 +13,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/waypost-bus/waypost/bus/admin"
+	"github.com/waypost-bus/waypost/bus/message"
 	"github.com/waypost-bus/waypost/internal/testguest"
 )
 
@@ -133,10 +136,10 @@ func (c *Cluster) Cut(name string, from ...string) {
 	}
 }
 
-// At connects a client to one member.
+// At connects a client to one member, in whatever state.
 func (c *Cluster) At(name string) *Client {
 	c.T.Helper()
-	return Connect(c.T, c.Member(name).Listen)
+	return Connect(c.T, c.Member(name).Listen, nats.Name(message.Insisting))
 }
 
 // Addresses is for a client that may use any member.

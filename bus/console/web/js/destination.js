@@ -63,7 +63,7 @@ function points(d) {
   if (d.points.length === 0) return panel(false, empty("Nothing is stored here", "Messages go straight on along their forward paths."));
   const placed = d.points.some((p) => p.member || p.state === "unavailable");
   return panel(false, table(["Point", ...(placed ? ["Served by"] : []), "#Depth", "#Locked", "#Oldest", "#In", "#Out", "State"], d.points.slice(0, 200).map((p) => [
-    h("td.nowrap", {}, pointName(p)), ...(placed ? [p.member ?? "–"] : []), count(p.depth), p.consumer ? count(p.locked) : "–", p.depth ? duration(p.oldest_seconds) : "–", rate(p.in_per_second), rate(p.out_per_second),
+    h("td.nowrap", {}, pointName(p)), ...(placed ? [p.member ?? "–"] : []), p.state === "unavailable" ? "?" : count(p.depth), p.consumer ? count(p.locked) : "–", p.depth ? duration(p.oldest_seconds) : "–", rate(p.in_per_second), rate(p.out_per_second),
     h("td.wrap", {}, badge(stateOf(p)), p.blocker && h("span.soft", {}, ` ${p.blocker}`)),
   ])));
 }

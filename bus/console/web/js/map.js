@@ -65,7 +65,7 @@ function card(d, isException) {
     h("div.row.ends", {}, h("b", {}, d.name), trouble ? badge(stateOf(trouble)) : h("span.kind", {}, isException ? "exception queue" : d.kind.replace("_", " "))),
     points.slice(0, mostPoints).map((p) => [
       h(`div.point.${toneOf(p) || (isException && p.depth ? "bad" : "")}`, {},
-        h("span", {}, pointName(p)), h("b", { title: "messages waiting" }, count(p.depth)), h("span.number", { title: "messages coming in" }, rate(p.in_per_second))),
+        h("span", {}, pointName(p)), h("b", { title: "messages waiting" }, p.state === "unavailable" ? "?" : count(p.depth)), h("span.number", { title: "messages coming in" }, rate(p.in_per_second))),
       p.kind === "mediation" && steps(d.external_mediation ? ["external"] : d.handlers ?? []),
     ]),
     points.length > mostPoints && h("span.kind", {}, `and ${count(points.length - mostPoints)} more ${d.kind === "topic_space" ? "subscriptions" : "points"}`));

@@ -55,7 +55,7 @@ function figures(status) {
 
 /** @param {import("./api.js").Member[]} all */
 const members = (all) => panel("Members", table(["Member", "State", "Clients", "Version", "#Revision", "#Runs"], all.map((m) => [
-  m.name, [badge(m.state), m.short_of_replicas > 0 && h("span.soft", {}, ` streams short of a replica: ${count(m.short_of_replicas)}`)],
+  m.name, [badge(m.state), m.blocker && h("span.soft", {}, ` ${m.blocker}`), m.short_of_replicas > 0 && h("span.soft", {}, ` streams short of a replica: ${count(m.short_of_replicas)}`)],
   m.url ?? "–", m.version ?? "–", String(m.revision ?? "–"), count(m.sites),
 ])));
 
