@@ -93,11 +93,12 @@ func (s *stream) subjects(ctx context.Context, prefix string) (rests []string, e
 
 // latest returns nil if a subject has no message.
 func (s *stream) latest(ctx context.Context, subject string) (m *jetstream.RawStreamMsg, err error) {
-	err = s.ask(ctx, func(ctx context.Context) (_ *jetstream.ClusterInfo, err error) {
-		m, err = s.api.GetLastMsgForSubject(ctx, subject)
-		return nil, err
-	})
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
+	if s.replicated { // a large message may be slow to come, so silence would not show that there is no leader
+		if _, err := s.lookUp(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if m, err = s.api.GetLastMsgForSubject(ctx, subject); errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}
 	return m, err

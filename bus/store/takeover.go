@@ -54,7 +54,11 @@ func (p *point) takeOver(ctx context.Context, cp *checkpoint) error {
 		p.term, config.Metadata[termKey] = strconv.FormatUint(newEpoch(), 36), ""
 		fresh := p.self.streamConfig()
 		config.Subjects, config.SubjectTransform, config.Metadata[termKey] = fresh.Subjects, fresh.SubjectTransform, p.term
-		if _, err := p.js.UpdateStream(ctx, config); err != nil {
+		err := p.ask(ctx, func(ctx context.Context) (*jetstream.ClusterInfo, error) {
+			_, err := p.js.UpdateStream(ctx, config)
+			return nil, err
+		})
+		if err != nil {
 			return fmt.Errorf("take over: %w", err)
 		}
 	}
