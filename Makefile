@@ -13,7 +13,7 @@ demo-cluster: build
 	@examples/cluster/demo.sh bin/waypost
 
 test:
-	$(GO) test ./...
+	$(GO) test -timeout 15m ./...
 
 # The tests that run the built binary gain nothing from the race detector.
 test-race:

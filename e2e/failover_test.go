@@ -33,7 +33,6 @@ type failover struct {
 	stopSending func()
 	late        int
 	window      int
-	within      time.Duration
 }
 
 func startFailover(t *testing.T) *failover {
@@ -46,7 +45,7 @@ func startFailover(t *testing.T) *failover {
 		`name = "direct"`, "name = \"direct\"\npartitions = [\"a\", \"b\", \"c\"]\nack_wait = \"5s\"\nmax_deliveries = 100",
 	).Replace(crashBus)
 	at := slices.Index(exits, "direct")
-	f := &failover{trial: newTrial(slices.Replace(slices.Clone(exits), at, at+1, "direct+a", "direct+b", "direct+c")), Cluster: StartCluster(t, definition), stopSending: func() {}, within: resumeWithin, window: 10}
+	f := &failover{trial: newTrial(slices.Replace(slices.Clone(exits), at, at+1, "direct+a", "direct+b", "direct+c")), Cluster: StartCluster(t, definition), stopSending: func() {}, window: 10}
 	t.Cleanup(func() { f.stopSending() })
 
 	// The consumers are one stock client, which lives through every fault.
@@ -113,9 +112,9 @@ func (f *failover) survive(what, via, then string, fault, mend func()) {
 		f.sendThrough(then, false)
 	}
 	took := f.flows(50)
-	if f.T.Logf("%s: mediation resumed after %.1f s", what, took.Seconds()); took > f.within {
+	if f.T.Logf("%s: mediation resumed after %.1f s", what, took.Seconds()); took > resumeWithin {
 		if f.late++; f.late > 1 { // one may be, since a split vote makes JetStream wait all over again
-			f.T.Errorf("%s: that too is over %s", what, f.within)
+			f.T.Errorf("%s: that too is over %s", what, resumeWithin)
 		}
 	}
 	mend()
@@ -163,7 +162,11 @@ func TestClusterShutsOutAStaleOwner(t *testing.T) {
 		}
 		f.Cut("a")
 	})
-	f.within = Patience // since JetStream's leaders must also settle at the third member
+	f.finish()
+}
+
+func TestClusterOutlastsABrokenLink(t *testing.T) {
+	f := startFailover(t)
 	f.survive("one link cut", "b", "b", func() { f.Cut("a", "b") }, func() { f.Cut("a") })
 	f.finish()
 }

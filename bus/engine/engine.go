@@ -86,6 +86,7 @@ func New(ctx context.Context, srv *server.Server, c *cluster.Cluster, s *store.S
 	keeping, stop := context.WithCancel(context.Background())
 	e.stopKeeping = stop
 	e.sites.done.Go(func() { e.keep(keeping) })
+	e.sites.done.Go(func() { e.giveWay(keeping) })
 	return e, nil
 }
 

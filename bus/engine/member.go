@@ -89,10 +89,25 @@ func (e *Engine) leave(ctx context.Context) {
 	})
 	if e.Cluster.Leased() == nil && e.Setup().Plan != nil {
 		e.Store.Drain(ctx)
-		e.Store.StepDown(ctx)
+		e.Store.StepDown(ctx, "") // or the others would be without a leader just as they take over
 	}
 	if m := e.member.Load(); m != nil {
 		m.end()
+	}
+}
+
+// giveWay keeps JetStream's leaders off a member with a broken link. The member at the other end
+// would call elections for ever, and Raft by itself does not favour one that both can reach.
+func (e *Engine) giveWay(ctx context.Context) {
+	for flow.Sleep(ctx, 200*time.Millisecond) == nil {
+		view := e.Cluster.View()
+		up := view.Up()
+		if i := slices.IndexFunc(up, func(s cluster.State) bool { return !s.Aside && s.Ready }); i >= 0 && view.Own.Aside && e.Setup().Plan != nil {
+			soon, cancel := context.WithTimeout(ctx, cluster.Lease)
+			_ = e.Server.StepDown(soon, up[i].Name) // it is tried again
+			e.Store.StepDown(soon, up[i].Name, slices.DeleteFunc(e.Setup().Plan.Points(), func(spec plan.Point) bool { return e.Store.Serves(spec.Name) })...)
+			cancel()
+		}
 	}
 }
 

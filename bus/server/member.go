@@ -110,24 +110,36 @@ func (s *Server) Absent() (members []natsserver.PeerInfo) {
 
 // Retire makes JetStream forget a member, and replace its replicas.
 func (s *Server) Retire(ctx context.Context, member natsserver.PeerInfo) error {
+	if err := s.askSystem(ctx, natsserver.JSApiRemoveServer, natsserver.JSApiMetaServerRemoveRequest{Peer: member.Peer}); err != nil {
+		return fmt.Errorf("retire member %s: %w", member.Name, err)
+	}
+	return nil
+}
+
+// StepDown passes on the lead of JetStream itself, if that is here.
+func (s *Server) StepDown(ctx context.Context, successor string) error {
+	if !s.nats.JetStreamIsLeader() {
+		return nil
+	}
+	return s.askSystem(ctx, natsserver.JSApiLeaderStepDown, natsserver.JSApiLeaderStepdownRequest{Placement: &natsserver.Placement{Preferred: successor}})
+}
+
+func (s *Server) askSystem(ctx context.Context, subject string, request any) error {
 	nc, err := s.Connect(nats.UserInfo(natsserver.DEFAULT_SYSTEM_ACCOUNT, ""))
 	if err != nil {
 		return err
 	}
 	defer nc.Close()
-	request, _ := json.Marshal(natsserver.JSApiMetaServerRemoveRequest{Peer: member.Peer})
-	var response natsserver.JSApiMetaServerRemoveResponse
-	m, err := nc.RequestWithContext(ctx, natsserver.JSApiRemoveServer, request)
+	body, _ := json.Marshal(request)
+	var response natsserver.ApiResponse
+	m, err := nc.RequestWithContext(ctx, subject, body)
 	if err == nil {
 		err = json.Unmarshal(m.Data, &response)
 	}
 	if err == nil && response.Error != nil {
 		err = errors.New(response.Error.Description)
 	}
-	if err != nil {
-		return fmt.Errorf("retire member %s: %w", member.Name, err)
-	}
-	return nil
+	return err
 }
 
 // Replicas counts the streams whose only replica is here, and those led from here that lack an up-to-date one.

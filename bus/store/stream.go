@@ -54,7 +54,7 @@ func (s *stream) ask(ctx context.Context, request func(context.Context) (*jetstr
 	for started := time.Now(); ; {
 		soon, cancel := context.WithTimeout(ctx, time.Second)
 		group, err := request(soon)
-		if cancel(); err == nil && group != nil && group.Leader == "" || errors.Is(err, context.DeadlineExceeded) {
+		if cancel(); err == nil && group != nil && group.Leader == "" || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errUnavailable) {
 			err = errNoLeader
 		}
 		if !errors.Is(err, errNoLeader) || time.Since(started) > 2*time.Second || flow.Sleep(ctx, 20*time.Millisecond) != nil {
@@ -62,6 +62,9 @@ func (s *stream) ask(ctx context.Context, request func(context.Context) (*jetstr
 		}
 	}
 }
+
+// errUnavailable is what JetStream answers when it knows that it has no leader.
+var errUnavailable = &jetstream.APIError{ErrorCode: 10008}
 
 var errNoLeader = fmt.Errorf("its replicas %w, or are choosing a leader", flow.ErrAway)
 

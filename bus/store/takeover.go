@@ -146,11 +146,16 @@ func (s *Store) lead(ctx context.Context, point message.Point, consumer string) 
 	}
 }
 
-// StepDown passes on the lead of the streams that every member writes to, which a stop would leave without one for a while.
-func (s *Store) StepDown(ctx context.Context) {
-	for _, name := range []string{checkpointStream, shelfStream, idStream, auditStream, string(message.KV)} {
-		if s.server.Leads(name, "") {
-			s.stepDown(ctx, message.Point(name), "", "")
+// StepDown passes on the lead of the streams that every member writes to, and of those points.
+func (s *Store) StepDown(ctx context.Context, successor string, points ...plan.Point) {
+	for _, name := range []message.Point{checkpointStream, shelfStream, idStream, auditStream, message.KV} {
+		points = append(points, plan.Point{Name: name})
+	}
+	for _, spec := range points {
+		for _, c := range append([]plan.Consumer{{}}, spec.Consumers...) {
+			if s.server.Leads(string(spec.Name), c.Name) {
+				s.stepDown(ctx, spec.Name, c.Name, successor)
+			}
 		}
 	}
 }
