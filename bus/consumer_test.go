@@ -70,6 +70,8 @@ func TestFailuresWaitForAFullExceptionQueue(t *testing.T) {
 		b.Must(m.Term())
 	}
 	Eventually(t, "the consumer to be paused", func() bool { return b.Consumer("q").CachedInfo().Paused })
+	// The pause can come before the mover has filled that queue.
+	Eventually(t, "the mover to wait", func() bool { return b.Point("q", "queue").Blocker != "" })
 	Contains(t, b.Point("q", "queue").Blocker, `the queue point of "_exceptions", which is full`)
 	b.Restart(definition)
 	b.WaitDepth("q", "queue", n+1-100)
