@@ -134,8 +134,8 @@ func (s *Service) locate(ctx context.Context, text string) (found []Message, err
 		return s.locateAnywhere(ctx, text)
 	}
 	points := s.engine.Setup().Plan.Points()
-	for _, site := range s.engine.Store.RemoteSites() {
-		points = append(points, plan.Point{Name: message.Point(site[1:])})
+	for _, name := range s.engine.Store.Remotes() {
+		points = append(points, plan.Point{Name: name})
 	}
 	// In the order that a message passes them, and twice, so that one on the move is not missed.
 	order := func(p plan.Point) int { return strings.IndexByte("RMJQT", byte(p.Name.Kind())) }

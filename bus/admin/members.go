@@ -148,8 +148,7 @@ func (s *Service) unavailable(spec plan.Point) (rows []Point) {
 // reach, by that point: a remote point, or a mediation's journal.
 func (s *Service) remotes(ctx context.Context) map[message.Point][]Point {
 	rows := map[message.Point][]Point{}
-	for _, site := range s.engine.Store.RemoteSites() {
-		name := message.Point(site[1:])
+	for _, name := range s.engine.Store.Remotes() {
 		for _, g := range s.gauges(name) {
 			rows[name.Target()] = append(rows[name.Target()], s.pointStatus(ctx, nil, g))
 		}

@@ -78,8 +78,8 @@ func (f *flows) start(s *Setup) {
 	for _, d := range s.Plan.Sites() {
 		f.startSite(s, d.Site)
 	}
-	for _, site := range f.store.RemoteSites() {
-		f.startSite(s, site)
+	for _, name := range f.store.Remotes() {
+		f.startSite(s, name.Site())
 	}
 }
 
@@ -96,7 +96,7 @@ func (f *flows) startSite(s *Setup, site string) {
 		f.mu.Unlock()
 		if d != nil {
 			f.startMovers(t, s.Plan, d)
-		} else if name := message.Point(site[1:]); f.store.Point(name) != nil {
+		} else if name, remote := message.RemoteOf(site); remote && f.store.Point(name) != nil {
 			point, _ := f.store.Point(name).(*store.MediationPoint)
 			f.startExit(t, name, &exit{Mover: flow.Mover{Source: point, Target: f.store.Onward(name)}, to: name.Target(), depth: point.Depth})
 		}

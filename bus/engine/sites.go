@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,8 +35,6 @@ type sites struct {
 	opening  chan struct{}
 }
 
-func isRemote(site string) bool { return strings.HasPrefix(site, "@") }
-
 // keep holds the sites that the cluster's view gives this member, and only those, until the bus stops.
 func (e *Engine) keep(ctx context.Context) {
 	for lapses := e.Cluster.Lapses(); ctx.Err() == nil; {
@@ -63,8 +60,8 @@ func (e *Engine) assign(view *cluster.View) {
 			}
 		}
 	}
-	for _, site := range e.Store.RemoteSites() {
-		wanted[site] = view.Own.Ready && !view.Own.Leaving
+	for _, name := range e.Store.Remotes() {
+		wanted[name.Site()] = view.Own.Ready && !view.Own.Leaving
 	}
 	e.sites.mu.Lock()
 	defer e.sites.mu.Unlock()
@@ -164,7 +161,7 @@ func (e *Engine) note(site string, err error) {
 
 // steady keeps the definition from changing. A remote point does without, since a change may be waiting for its sender.
 func (e *Engine) steady(site string) (done func()) {
-	if isRemote(site) {
+	if _, remote := message.RemoteOf(site); remote {
 		return func() {}
 	}
 	e.changing.RLock()
@@ -200,9 +197,9 @@ func (e *Engine) openSite(ctx context.Context, site string, claim *cluster.Claim
 
 func (e *Engine) serveSite(ctx context.Context, site string) (err error) {
 	s := e.Setup()
-	if d := s.Plan.Site(site); isRemote(site) {
-		err = e.Store.ServeRemote(ctx, message.Point(site[1:]))
-	} else if d == nil {
+	if name, remote := message.RemoteOf(site); remote {
+		err = e.Store.ServeRemote(ctx, name)
+	} else if d := s.Plan.Site(site); d == nil {
 		err = errHandover
 	} else if err = e.Store.ServeSite(ctx, site, d.Points()); err == nil {
 		err = e.pauseExternal(ctx, d, e.Paused(d.Name))
@@ -216,15 +213,16 @@ func (e *Engine) serveSite(ctx context.Context, site string) (err error) {
 
 // tend returns when the site must be closed.
 func (e *Engine) tend(ctx context.Context, site string) {
+	name, remote := message.RemoteOf(site)
 	pause := tendEvery
-	if isRemote(site) {
+	if remote {
 		pause = remoteLinger
 	}
 	for flow.Sleep(ctx, pause) == nil {
 		var err error
-		if !isRemote(site) {
+		if !remote {
 			err = e.Store.Tend(ctx, site)
-		} else if gone, failure := e.Store.RemoveRemote(ctx, message.Point(site[1:]), func() { e.hold(site, false); e.stop(only(site)) }); gone {
+		} else if gone, failure := e.Store.RemoveRemote(ctx, name, func() { e.hold(site, false); e.stop(only(site)) }); gone {
 			return
 		} else {
 			err = failure

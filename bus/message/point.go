@@ -113,3 +113,9 @@ func (p Point) Describe() string {
 
 // Insisting is the name of a client that a member admits even while it is cut off.
 const Insisting = "waypost, insisting"
+
+// RemoteOf undoes Site for a remote point, and reports whether the site is one.
+func RemoteOf(site string) (Point, bool) {
+	name, ok := strings.CutPrefix(site, "@")
+	return Point(name), ok
+}

@@ -98,7 +98,10 @@ func (s *Server) Has(stream string) bool {
 
 // Absent returns the members that JetStream still counts but does not hear. Only its leader knows.
 func (s *Server) Absent() (members []natsserver.PeerInfo) {
-	if info, err := s.nats.Jsz(nil); err == nil && info.Meta != nil && s.nats.JetStreamIsLeader() {
+	if !s.nats.JetStreamIsLeader() {
+		return nil
+	}
+	if info, err := s.nats.Jsz(nil); err == nil && info.Meta != nil {
 		for _, p := range info.Meta.Replicas {
 			if p.Offline || !p.Current {
 				members = append(members, *p)

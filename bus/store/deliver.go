@@ -44,7 +44,7 @@ func (s *Store) Admit(ctx context.Context, to message.Point, sends []Send) {
 	req, unsure := s.request(to, from), false
 	for started := time.Now(); ; {
 		// Once a remote point holds sends, later ones must not overtake them.
-		held, err := s.hold(ctx, to, sends, !unsure && s.stranded(to))
+		held, err := s.hold(ctx, to, sends, !unsure && s.Stranded(to))
 		if !held && err == nil {
 			err = s.deliver(ctx, req, sends)
 			unsure = unsure || err != nil && !errors.Is(err, flow.ErrAway) && !errors.Is(err, cluster.ErrAlone) && !errors.Is(err, cluster.ErrStale)
@@ -52,7 +52,7 @@ func (s *Store) Admit(ctx context.Context, to message.Point, sends []Send) {
 		if err == nil {
 			break
 		}
-		hopeless := errors.Is(err, cluster.ErrStale) || errors.Is(err, cluster.ErrAlone) || unsure && s.stranded(to) || time.Since(started) > DoorPatience
+		hopeless := errors.Is(err, cluster.ErrStale) || errors.Is(err, cluster.ErrAlone) || unsure && s.Stranded(to) || time.Since(started) > DoorPatience
 		if hopeless || flow.Sleep(ctx, retryPause) != nil {
 			refuseAll(sends, err, unsure)
 			break

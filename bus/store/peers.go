@@ -128,7 +128,7 @@ func (s *Store) furthest(ctx context.Context, from message.SourceID, seal bool, 
 		req, pos := pointRequest{Point: name, From: from, Seal: seal}, message.Position{}
 		if s.Point(name) != nil {
 			pos, err = s.localCursor(ctx, req)
-		} else if _, wanted := s.wants(name); wanted {
+		} else if s.wants(name) {
 			pos, err = ask(ctx, s, askCursor, req, noBulk)
 		}
 		if err != nil {
@@ -141,24 +141,24 @@ func (s *Store) furthest(ctx context.Context, from message.SourceID, seal bool, 
 }
 
 // wants reports whether a point that is not open here may be elsewhere.
-func (s *Store) wants(name message.Point) (copies int, ok bool) {
-	if s.cluster == nil {
-		return 0, false
-	}
-	spec, ok := s.spec(name)
-	return spec.Copies, ok
+func (s *Store) wants(name message.Point) bool {
+	_, planned := s.spec(name)
+	return planned && s.cluster != nil
 }
 
 func (t target) Cursor(ctx context.Context, from message.SourceID) (message.Position, error) {
 	// To wait for a detour that has no other replica would stop every lane while its member is down.
-	detours := slices.DeleteFunc(slices.Clone(t.detours), t.store.stranded)
+	detours := slices.DeleteFunc(slices.Clone(t.detours), t.store.Stranded)
 	return t.store.furthest(ctx, from, false, append(detours, t.name)...)
 }
 
-// stranded reports whether a point is out of reach, and will be until a member comes back.
-func (s *Store) stranded(name message.Point) bool {
+// Stranded reports whether a point is out of reach, and will be until a member comes back.
+func (s *Store) Stranded(name message.Point) bool {
+	if s.Reachable(name) {
+		return false
+	}
 	spec, ok := s.spec(name)
-	if !ok || spec.Copies >= minFailover || s.Reachable(name) {
+	if !ok || spec.Copies >= minFailover {
 		return false
 	}
 	view := s.cluster.View()
@@ -168,9 +168,6 @@ func (s *Store) stranded(name message.Point) bool {
 
 // minFailover is the fewest replicas that outlast one member.
 const minFailover = 3
-
-// Stranded is stranded for any bus.
-func (s *Store) Stranded(name message.Point) bool { return s.cluster != nil && s.stranded(name) }
 
 func (t target) Append(ctx context.Context, from message.SourceID, entries []message.Entry) (message.Position, error) {
 	req := t.store.request(t.name, from)

@@ -45,7 +45,7 @@ func (s *Store) RemoveRemote(ctx context.Context, name message.Point, stop func(
 	}
 	defer s.remotes.Unlock()
 	p := s.Point(name)
-	if _, wanted := s.spec(name); wanted && (p.Depth() > 0 || p.base().failure.String() != "" || s.stranded(name.Target())) {
+	if _, wanted := s.spec(name); wanted && (p.Depth() > 0 || p.base().failure.String() != "" || s.Stranded(name.Target())) {
 		return false, nil
 	}
 	stop()
@@ -67,12 +67,12 @@ func (s *Store) FindRemotes(ctx context.Context) error {
 	return err
 }
 
-// RemoteSites returns those of this member's remote points, open or not.
-func (s *Store) RemoteSites() (sites []string) {
+// Remotes returns this member's remote points, open or not.
+func (s *Store) Remotes() (names []message.Point) {
 	for name := range s.kept.Range {
-		sites = append(sites, name.(message.Point).Site()) //nolint:errcheck // nothing else is stored
+		names = append(names, name.(message.Point)) //nolint:errcheck // nothing else is stored
 	}
-	return sites
+	return names
 }
 
 // Onward returns the target of a remote point. It takes the entries as the sends that they are, so repeats are still stored once.

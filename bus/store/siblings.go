@@ -22,7 +22,7 @@ func (p *point) checkSiblings(ctx context.Context, taken []*Send) (again bool, e
 	}
 	for _, name := range spec.Siblings {
 		// One that is served here shares the table. To wait for one that is stranded would stop every partition.
-		if len(ids) == 0 || err != nil || p.store.Serves(name) || p.store.stranded(name) {
+		if len(ids) == 0 || err != nil || p.store.Serves(name) || p.store.Stranded(name) {
 			continue
 		}
 		var known []byte

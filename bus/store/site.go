@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -34,8 +33,8 @@ func (s *Store) at(site string) (points []Point) {
 }
 
 func pointsOf(site string) (names []message.Point) {
-	if remote, ok := strings.CutPrefix(site, "@"); ok {
-		return []message.Point{message.Point(remote)}
+	if remote, ok := message.RemoteOf(site); ok {
+		return []message.Point{remote}
 	}
 	for _, kind := range siteKinds {
 		names = append(names, kind.Of(site))

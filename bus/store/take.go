@@ -155,7 +155,7 @@ func (s *Store) settleAnywhere(ctx context.Context, p Point) error {
 		// What a target took as it went down cannot be known until it is back.
 		if cursor, err := s.furthest(ctx, source.ID(), false, to); err == nil {
 			source.Release(cursor)
-		} else if !s.stranded(to) {
+		} else if !s.Stranded(to) {
 			return err
 		}
 	}
